@@ -1,0 +1,1 @@
+"""Steps in tables, on disk and in batches."""

@@ -1,0 +1,1 @@
+"""Environments: making them, running copies, and counting their steps."""

@@ -1,0 +1,1 @@
+"""The frozen policy: layers, heads and files, with no JAX."""

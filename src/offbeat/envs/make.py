@@ -11,7 +11,7 @@ import gymnasium
 
 from offbeat.envs import arcade, robotics
 from offbeat.envs.tasks import TASKS, Task
-from offbeat.envs.wrappers import AccumulateReward, count_of_steps
+from offbeat.envs.wrappers import AccumulateReward, check_period
 from offbeat.errors import InputError, OffbeatError, require, unknown
 from offbeat.names import find
 
@@ -49,7 +49,7 @@ def make_env(name: str, **env_args: Any) -> gymnasium.Env:
 
     period = env_args.pop("accumulate", None)
     if period is not None:
-        count_of_steps("accumulate", period)  # before a slow simulator is started
+        check_period(period)  # before a slow simulator is started
     try:
         env = build(**env_args)
     except OffbeatError:

@@ -81,7 +81,7 @@ def make_maze(simulator: str, goal: tuple[int, int], **arguments: Any) -> gymnas
     for fixed in sorted({"reward_type", "continuing_task", "reset_target"} & arguments.keys()):
         raise InputError(f"The maze tasks fix {fixed}: leave it out, or use the Gymnasium id {simulator}.")
     env = gymnasium.make(simulator, **arguments)
-    Path(env.get_wrapper_attr("tmp_xml_file_path")).unlink()  # loaded by now, and otherwise left for ever
+    Path(env.get_wrapper_attr("tmp_xml_file_path")).unlink(missing_ok=True)  # PointMaze never removes it
     return FixedGoal(env, goal)
 
 
@@ -105,6 +105,9 @@ class FixedGoal(gymnasium.Wrapper):
         self._starts = np.array([maze.cell_rowcol_to_xy(cell) for cell in free]) + self.OFF_CENTRE
         self._goal = self._starts[free.index(tuple(goal))]
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (8,), np.float64)
+        # From above: PointMaze's own camera leaves the large maze's goal out of the picture.
+        camera = {"distance": 1.4 * max(maze.map_length, maze.map_width), "elevation": -90.0}
+        self._simulator.point_env.mujoco_renderer.default_cam_config = camera
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Reset:
         self.env.reset(seed=seed)
@@ -126,7 +129,7 @@ class FixedGoal(gymnasium.Wrapper):
 def make_kitchen(simulator: str, reward: str = "binary", **arguments: Any) -> gymnasium.Env:
     if reward not in ("binary", "accumulated"):
         raise unknown("kitchen reward", str(reward), ("binary", "accumulated"))
-    # Were the last subtask to end a stream of accumulated rewards, the learner would learn to leave it undone.
+    # If the last subtask ended a stream of accumulated rewards, it would pay to leave it undone.
     arguments.setdefault("terminate_on_tasks_completed", reward == "binary")
     env = gymnasium.make(simulator, **arguments)
     env = gymnasium.wrappers.TransformObservation(

@@ -21,9 +21,10 @@ class AccumulateReward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs)
     """
 
     def __init__(self, env: gymnasium.Env, period: int) -> None:
-        self.period = count_of_steps("accumulate", period)
+        check_period(period)
         gymnasium.utils.RecordConstructorArgs.__init__(self, period=period)
         gymnasium.Wrapper.__init__(self, env)
+        self.period = period
         self._steps, self._owed = 0, 0.0
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Reset:
@@ -40,8 +41,6 @@ class AccumulateReward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs)
         return observation, paid, terminated, truncated, info
 
 
-def count_of_steps(argument: str, value: Any) -> int:
-    """The value of an environment argument that counts steps."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
-        raise InputError(f"{argument}={value!r} cannot be used: give a whole number of steps, 1 or more.")
-    return int(value)
+def check_period(period: Any) -> None:
+    if isinstance(period, bool) or not isinstance(period, Integral) or int(period) < 1:
+        raise InputError(f"accumulate={period!r} cannot be used: give a whole number of steps, 1 or more.")

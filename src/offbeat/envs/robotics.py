@@ -6,7 +6,7 @@ import math
 import operator
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 import numpy as np
@@ -59,7 +59,7 @@ class RewardFromState(gymnasium.RewardWrapper):
     def __init__(self, env: gymnasium.Env, function: Callable[[Any], float]) -> None:
         super().__init__(env)
         self._function = function
-        self._hand: Any = env.unwrapped
+        self._hand = cast(Any, env.unwrapped)
 
     def reward(self, reward: Any) -> float:
         return self._function(self._hand.data)
@@ -70,7 +70,7 @@ class EndOnDrop(gymnasium.Wrapper):
 
     def __init__(self, env: gymnasium.Env) -> None:
         super().__init__(env)
-        self._hand: Any = env.unwrapped
+        self._hand = cast(Any, env.unwrapped)
 
     def step(self, action: Any) -> Step:
         observation, reward, _, truncated, info = self.env.step(action)
@@ -97,13 +97,13 @@ class FixedGoal(gymnasium.Wrapper):
 
     def __init__(self, env: gymnasium.Env, goal: tuple[int, int]) -> None:
         super().__init__(env)
-        self._simulator: Any = env.unwrapped
+        self._simulator = cast(Any, env.unwrapped)
         maze = self._simulator.maze
         free = [(r, c) for r, row in enumerate(maze.maze_map) for c, cell in enumerate(row) if cell != 1]
         if tuple(goal) not in free:
             raise InputError(f"goal={goal!r} is not a free cell: give a (row, column) such as {free[0]}.")
         self._starts = np.array([maze.cell_rowcol_to_xy(cell) for cell in free]) + self.OFF_CENTRE
-        self._goal = self._starts[free.index(tuple(goal))]
+        self._goal = self._starts[free.index((goal[0], goal[1]))]
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (8,), np.float64)
         # From above: PointMaze's own camera leaves the large maze's goal out of the picture.
         camera = {"distance": 1.4 * max(maze.map_length, maze.map_width), "elevation": -90.0}

@@ -82,6 +82,12 @@ class Leaf:
     def features(self) -> int:
         return sum(map(len, self.choices or ())) if self.one_hot else math.prod(self.shape)
 
+    @property
+    def example(self) -> np.ndarray:
+        """Some value that `check` accepts."""
+        values = [0] if self.choices is None else [choices[0] for choices in self.choices]
+        return np.resize(np.array(values, self.dtype), self.shape)
+
     def check(self, value: Any, batched: bool = False) -> np.ndarray:
         """`value` as an array, with a batch's leading axes if allowed; an error if it cannot be one."""
         try:

@@ -1,0 +1,33 @@
+"""The `offbeat` command. It parses and prints, and imports the library only once a command runs."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from offbeat.cli import evaluate, lists, train
+from offbeat.errors import OffbeatError
+
+app = App(
+    name="offbeat",
+    help="The best policy from a limited number of environment steps, and better ones from its logs.",
+    suppress_keyboard_interrupt=False,
+    default_parameter=Parameter(negative=()),
+)
+for _command in (train.train, evaluate.evaluate, lists.recipes, lists.tasks):
+    app.command(_command)
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    sys.path.append(os.curdir)  # so that module:name finds the user's modules, as it does in Python
+    try:
+        app(arguments, exit_on_error=False, print_error=False)
+    except (OffbeatError, CycloptsError) as error:
+        print(f"offbeat: {' '.join(str(error).split())}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt as interrupt:
+        print(f"offbeat: {str(interrupt) or 'Stopped.'}", file=sys.stderr)
+        sys.exit(130)
+    sys.exit(0)

@@ -40,12 +40,16 @@ class Episode:
 class Dataset:
     """Episodes of one table, in the order they began. Those that hold no step are left out."""
 
-    def __init__(self, steps: Steps, episodes: Sequence[int] | np.ndarray | None = None) -> None:
+    def __init__(
+        self, steps: Steps, episodes: Sequence[int] | np.ndarray | None = None, stop: int | None = None
+    ) -> None:
+        """All episodes, or those with these numbers, as they stood before row `stop`."""
         self.steps, self.spaces = steps, steps.spaces
+        self.stop = steps.size if stop is None else stop
         chosen = np.zeros(len(steps.notes), bool)
         chosen[slice(None) if episodes is None else np.asarray(episodes, int)] = True
-        owner = steps.episode[: steps.size]
-        rows = np.flatnonzero(chosen[owner] & (steps.flags[: steps.size] & RETURNED > 0)).astype(np.int32)
+        owner = steps.episode[: self.stop]
+        rows = np.flatnonzero(chosen[owner] & (steps.flags[: self.stop] & RETURNED > 0)).astype(np.int32)
         self.rows = rows[np.argsort(owner[rows], kind="stable")]
         """The rows of the steps, episode by episode."""
         lengths = np.bincount(owner[rows], minlength=len(chosen))
@@ -94,7 +98,7 @@ class Dataset:
 
     def select(self, which: Any) -> "Dataset":
         """The episodes at these positions, or under this mask."""
-        return Dataset(self.steps, self.ids[which])
+        return Dataset(self.steps, self.ids[which], self.stop)
 
     def __repr__(self) -> str:
         return f"Dataset({len(self.ids):,} episodes, {self.num_steps:,} steps)"

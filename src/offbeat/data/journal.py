@@ -47,7 +47,7 @@ class Journal(Steps):
     def _load(self) -> None:
         try:
             flags = np.fromfile(self._path("flags"), np.uint8)
-            self.size = int(np.append(flags, 0).argmin())
+            self.size = len(flags) if flags.all() else int(flags.argmin())
             self._map(min(self._rows_on_disk(name) for name in self.layout()))
         except (OSError, ValueError) as error:
             raise DamagedFileError(self.folder, error) from error

@@ -47,20 +47,19 @@ class Needs:
 class Replay:
     """Draws from `data`, and from the rows that `extend` adds as an online stage goes on."""
 
-    def __init__(self, data: Dataset, needs: Needs, discount: float, batch_size: int, pool: Pool) -> None:
+    def __init__(self, data: Dataset, needs: Needs, discount: float, batch_size: int) -> None:
         self.steps, self.needs, self.discount, self.batch_size = data.steps, needs, discount, batch_size
-        self.cursor = 0
+        self.cursor = data.stop
         """No row from here on is seen, so that a resumed run draws what the first one drew."""
-        self.pool = pool
+        self.pool = WeightedPool() if needs.priorities else Pool()
         self._drawn = np.zeros((0, batch_size), int)
         self._to_go = np.zeros(0, np.float32)
         self._add(data.rows)
-        self._earlier = pool.size
-        self.cursor = int(data.rows.max(initial=-1)) + 1
+        self._earlier = self.pool.size
 
-    def extend(self, start: int, stop: int) -> None:
-        """Add the table's rows from `start` up to `stop`."""
-        self._add(np.arange(start, stop, dtype=np.int32))
+    def extend(self, stop: int) -> None:
+        """Add the table's rows from the cursor up to `stop`."""
+        self._add(np.arange(self.cursor, stop, dtype=np.int32))
         self.cursor = stop
 
     def _add(self, rows: np.ndarray) -> None:

@@ -17,7 +17,7 @@ Step = tuple[Any, Any, bool, bool, dict[str, Any]]
 class AccumulateReward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
     """Pays the rewards of every `period` steps as one sum, and the remainder when the episode ends.
 
-    Returns are unchanged. A time limit belongs inside this wrapper, which cannot see one outside it.
+    Returns are unchanged. A time limit outside this wrapper is one that it must be told of, as `horizon`.
     """
 
     def __init__(self, env: gymnasium.Env, period: int) -> None:
@@ -25,6 +25,7 @@ class AccumulateReward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs)
         gymnasium.utils.RecordConstructorArgs.__init__(self, period=period)
         gymnasium.Wrapper.__init__(self, env)
         self.period = period
+        self.horizon: int | None = None
         self._steps, self._owed = 0, 0.0
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Reset:
@@ -36,7 +37,7 @@ class AccumulateReward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs)
         self._steps += 1
         self._owed += float(reward)
         paid = 0.0
-        if terminated or truncated or self._steps % self.period == 0:
+        if terminated or truncated or self._steps % self.period == 0 or self._steps == self.horizon:
             paid, self._owed = self._owed, 0.0
         return observation, paid, terminated, truncated, info
 

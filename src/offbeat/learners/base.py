@@ -68,8 +68,8 @@ class Saved:
                 raise InputError(f"its {name} {found}, where {leaf.shape} is needed")
             return self.arrays[name]
 
-        restored = jax.tree.map_with_path(saved, like)
-        if len(jax.tree.leaves(like)) != sum(name.startswith(f"{at}." if at else "") for name in self.arrays):
+        restored, prefix = jax.tree.map_with_path(saved, like), f"{at}." if at else ""
+        if len(jax.tree.leaves(like)) != sum(f"{name}.".startswith(prefix) for name in self.arrays):
             raise InputError("it has more layers")
         return restored
 
@@ -80,7 +80,7 @@ def _name(path: Any) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Learner:
-    """Subclass this as a frozen dataclass whose fields are the settings, and write the first three methods."""
+    """Subclass it as a frozen dataclass whose fields are settings, and write the first three methods."""
 
     discount: Share = 0.99
     batch_size: Positive[int] = 256

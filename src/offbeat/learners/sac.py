@@ -28,7 +28,7 @@ class SACState(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class SAC(Learner):
-    """Soft actor-critic (Haarnoja et al., 2018): maximises return plus entropy, and tunes the trade itself."""
+    """Soft actor-critic (Haarnoja et al., 2018): maximises return plus a self-tuned entropy bonus."""
 
     hidden: Widths = (256, 256)
     learning_rate: Positive[float] = 3e-4

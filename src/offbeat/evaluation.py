@@ -1,0 +1,84 @@
+"""`evaluate`: a fair score for any policy."""
+
+import contextlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+
+from offbeat.envs.copies import Copy, Environment, Local, open_copies
+from offbeat.envs.episodes import Evaluation, play
+from offbeat.envs.guard import Guard
+from offbeat.envs.video import Recorder, prepare_offscreen
+from offbeat.errors import InputError
+from offbeat.policy.frozen import Policy
+from offbeat.policy.players import AnyPolicy, Player, as_callable, as_policy
+from offbeat.settings import Count, Positive, read
+
+
+def evaluate(
+    policy: AnyPolicy,
+    env: Environment,
+    episodes: int = 10,
+    seed: int = 0,
+    *,
+    envs: int = 1,
+    env_args: Mapping[str, Any] | None = None,
+    horizon: int | None = None,
+    guard: Guard | str | None = None,
+    unguarded: bool = False,
+    video: str | Path | None = None,
+) -> Evaluation:
+    """Play whole episodes, the first reset with `seed`, the next with `seed + 1`, and so on.
+
+    Args:
+        policy: One of ours, its path, any function of the observation, or `file.py:function`.
+        env: A Gymnasium id, a task name, `file.py:factory`, a factory, or one live instance.
+        episodes: How many to play.
+        seed: The first episode's.
+        envs: How many copies of the environment to run, each in a process.
+        env_args: Arguments for the environment's constructor or factory.
+        horizon: The most steps in an episode. By default the environment's own limit, or else 1,000.
+        guard: Takes each observation and action, and returns the action that is allowed.
+        unguarded: Run a policy that was trained behind a guard without one.
+        video: An MP4 or GIF file to record the episodes in. It needs no display.
+    """
+    policy, episodes = as_policy(policy), read("episodes", episodes, Positive[int])
+    seed, envs = read("seed", seed, Count), read("envs", envs, Positive[int])
+    horizon = read("horizon", horizon, Positive[int] | None)
+    guard = guard_for(policy, guard, unguarded)
+    if video is not None:
+        if envs > 1:
+            raise InputError("A video shows one copy of the environment: leave envs out.")
+        prepare_offscreen()
+        if isinstance(env, str):
+            env_args = {"render_mode": "rgb_array", **(env_args or {})}
+    with contextlib.ExitStack() as stack:
+        copies, description = stack.enter_context(open_copies(env, env_args, horizon, envs))
+        player = Player(policy, description.spaces(), copies=envs)
+        if video is not None:
+            copies = [_filmed(copies[0], video, stack)]
+        return play(player, copies, description.limit(horizon), range(seed, seed + episodes), guard)
+
+
+def guard_for(policy: Any, guard: Guard | str | None, unguarded: bool) -> Guard | None:
+    """The guard to run `policy` behind. One that was trained behind a guard does not run without, unasked."""
+    if guard is None and isinstance(policy, Policy) and policy.guarded and not unguarded:
+        raise InputError(
+            "The policy was trained behind a guard, and may propose what that forbade: "
+            "pass the guard too, or unguarded to run without it."
+        )
+    return None if guard is None else as_callable(guard, "guard")
+
+
+def _filmed(copy: Copy, path: str | Path, stack: contextlib.ExitStack) -> Local:
+    assert isinstance(copy, Local)
+    return Local(stack.enter_context(Recorder(_KeptOpen(copy.env), path)), None)
+
+
+class _KeptOpen(gymnasium.Wrapper):
+    """Closing the recorder must finish the file and leave the environment to its owner."""
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,90 @@
+"""What makes a run the same run, so that a command resumes its own folder and overwrites no other."""
+
+import hashlib
+import json
+import re
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from offbeat.data.dataset import Dataset
+from offbeat.errors import InputError
+from offbeat.recipes.parts import build, describe, is_ours
+from offbeat.recipes.plan import Plan
+
+_MAY_CHANGE = ("recipe", "settings")
+"""These only lead to the plan, which is compared itself."""
+
+
+def digest(*parts: Any) -> str:
+    hashed = hashlib.sha256()
+    for part in parts:
+        is_data = isinstance(part, bytes | np.ndarray)
+        hashed.update(
+            np.asarray(part).tobytes() if is_data else json.dumps(part, sort_keys=True, default=repr).encode()
+        )
+    return hashed.hexdigest()[:16]
+
+
+def data_digest(data: Dataset) -> str:
+    steps, some = data.steps, data.rows[:: 1 + data.num_steps // 1000]
+    return digest(data.lengths, steps.reward[data.rows], steps.action[data.rows], *steps.observations(some))
+
+
+def settings_digest(settings: Mapping[str, Any], own_plan: Plan | None) -> str | None:
+    """Stands for all that shapes the plan besides a recipe's name. How failures are handled does not."""
+    if own_plan is not None:
+        return digest(own_plan.to_json())
+    shaping = {key: describe(value) for key, value in settings.items() if key not in ("restarts", "timeout")}
+    return digest(shaping) if shaping else None
+
+
+def default_folder(request: Mapping[str, Any]) -> Path:
+    """Under `runs/`. The same arguments give the same folder, but only where names say what they are."""
+    name = re.sub(r"[^\w.-]+", "-", f"{Path(request['env'] or 'env').name}-{request['recipe'] or 'custom'}")
+    name = f"{name}-{request['budget']}-seed{request['seed']}"
+    if request["env"] is None or request["baseline"] or request["guard"]:
+        return Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}")
+    plain = request["recipe"] and request["envs"] == 1 and ":" not in request["env"]
+    extras = any(request[key] for key in ("settings", "env_args", "data", "start"))
+    return Path("runs", name if plain and not extras else f"{name}-{digest(request)[:6]}")
+
+
+def stored_plan(folder: Path, stored: Mapping[str, Any], header: Mapping[str, Any], plan: Plan) -> Plan:
+    """The plan to resume with, or a refusal that names the first thing that differs."""
+    old, new = ({**found["request"], "spaces": found["spaces"]} for found in (stored, header))
+    if new["recipe"] and old == new and is_ours(stored["plan"]):
+        # A named recipe may resolve differently in a later release, and a run keeps the plan it began with.
+        stages = (build("stage", stage, plan.situation.actions) for stage in stored["plan"])
+        return replace(plan, stages=tuple(stages))
+    if None in (old["env"], new["env"]):
+        old["env"] = new["env"]  # a factory or an instance is known only by its spaces
+    for found, side in ((stored, old), (header, new)):
+        side.update(dict.fromkeys(_MAY_CHANGE))
+        side["recipe"] = ", ".join(found["names"])
+        side.update({f"{name} (stage {at + 1})": found["plan"][at] for at, name in enumerate(found["names"])})
+    for key, before, now in _differences(old, new):
+        if key.endswith(".code"):
+            what = f"other code for its {key.removesuffix('.code')}"
+        elif key.startswith(("spaces", "data", "start")):
+            what = f"other {key.partition('.')[0]}"
+        else:
+            what = f"{key} = {before}, not {now}"
+        raise InputError(
+            f"{folder} holds a run with {what}: choose another folder, and pass this one as start= to go on "
+            "from its learner or as data= to reuse its episodes."
+        )
+    return plan
+
+
+def _differences(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, Any, Any]]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in {**old, **new}:
+            yield from _differences(old.get(name), new.get(name), f"{key}.{name}" if key else name)
+    elif old != new:
+        yield key, old, new

@@ -1,0 +1,62 @@
+"""Any function can stand where a policy does. This gives both kinds one face."""
+
+import copy
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from offbeat.errors import InputError, OffbeatError, RunError
+from offbeat.names import find
+from offbeat.policy.frozen import Policy, load_policy
+from offbeat.spaces import Spaces
+
+AnyPolicy = Policy | Callable[[Any], Any] | str | Path
+"""One of ours, a function of the observation, a policy's path, or `file.py:function`."""
+
+
+def as_callable(thing: Any, role: str) -> Any:
+    """A function as it is, or the one that `module:name` or `file.py:name` points to."""
+    found = find(thing) if isinstance(thing, str) and ":" in thing else thing
+    if not callable(found):
+        raise InputError(
+            f"The {role} must be a function, or name one as file.py:function, not {thing!r:.60}."
+        )
+    return found
+
+
+def as_policy(policy: AnyPolicy) -> Callable[[Any], Any]:
+    names_code = isinstance(policy, str) and policy.rpartition(":")[2].replace(".", "_").isidentifier()
+    if isinstance(policy, str | Path) and (Path(policy).exists() or not (names_code and ":" in str(policy))):
+        return load_policy(policy)
+    return as_callable(policy, "policy")
+
+
+class Player:
+    """A policy at work in an environment. Whatever it returns is made a legal action, or refused."""
+
+    def __init__(self, policy: AnyPolicy, spaces: Spaces, role: str = "policy", copies: int = 1) -> None:
+        self.policy, self.spaces, self.role, self.copies = as_policy(policy), spaces, role, copies
+        if isinstance(self.policy, Policy):
+            self.policy.spaces.check_fits(spaces, f"The {role}", "the environment")
+
+    def episode(self) -> Callable[[Any], Any]:
+        """The function that acts for one episode. A controller with a `reset` method is reset first."""
+        policy: Any = self.policy
+        if hasattr(policy, "reset"):
+            policy = copy.deepcopy(policy) if self.copies > 1 else policy
+            policy.reset()
+
+        def act(observation: Any) -> Any:
+            try:
+                action = policy(observation)
+            except OffbeatError:
+                raise
+            except Exception as error:
+                raise RunError(f"The {self.role} raised {type(error).__name__} ({error}).") from error
+            try:
+                return self.spaces.action.conform(action)
+            except InputError as error:
+                raise InputError(f"The {self.role} does not fit the environment: {error}.") from None
+
+        ours = isinstance(policy, Policy) and policy.spaces.action.space == self.spaces.action.space
+        return policy if ours else act

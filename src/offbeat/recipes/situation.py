@@ -1,0 +1,19 @@
+"""All that a recipe may base its stages on."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Situation:
+    budget: int
+    horizon: int
+    actions: str
+    """`continuous` or `discrete`."""
+    task: str | None = None
+    """One of our task names. Only the papers' own settings may look at it."""
+    images: bool = False
+    given_steps: int = 0
+    """How many steps came with `data=`."""
+    inherited: tuple[str, ...] = ()
+    """The classes of the learners that came with `start=`."""
+    baseline: bool = False

@@ -1,0 +1,139 @@
+"""Takes a plan through its stages, in a folder. Resuming is the same loop: finished stages pass quickly."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from offbeat.data.dataset import Dataset
+from offbeat.data.journal import Journal
+from offbeat.data.steps import CALLED
+from offbeat.errors import InputError
+from offbeat.events import Events, Stopped
+from offbeat.folder import write_bytes, write_json
+from offbeat.learners.base import Saved
+from offbeat.recipes.plan import Plan, steps_of
+from offbeat.run import POLICY, RESULT, SNAPSHOTS, Run
+from offbeat.spaces import Spaces
+from offbeat.stages.base import Carry, Context
+from offbeat.stages.online import Online
+from offbeat.stages.snapshots import Candidate, read_state
+from offbeat.stages.training import Training
+
+
+@dataclass(frozen=True)
+class HeadStart:
+    """What a run is given free of charge."""
+
+    data: Dataset | None = None
+    start: Run | None = None
+
+    @property
+    def learners(self) -> dict[str, Path]:
+        """The earlier run's last state of each class of learner."""
+        if self.start is None:
+            return {}
+        if not self.start.finished:
+            raise InputError(f"{self.start.folder} is not finished: run its own command again first.")
+        names = self.start.result["learners"]
+        return {cls: self.start.folder / SNAPSHOTS / f"{name}.learner" for cls, name in names.items()}
+
+    def carry(self, journal: Journal, snapshots: Path) -> Carry:
+        """Copy it into the run, which then needs nothing outside its folder."""
+        carry = Carry()
+        if self.data is not None:
+            if journal.size < self.data.num_steps + len(self.data.ids):
+                journal.rewind(0)  # whatever is there is an interrupted copy
+                self.data.copy_to(journal, stage=-1, purpose="given")
+            carry = carry.adding(range(len(self.data.ids)), "all", "collected")
+        if self.start is not None:
+            for cls, path in self.learners.items():
+                write_bytes(snapshots / f"start-{cls}.learner", path.read_bytes())
+            self.start.policy.save(snapshots / "start.policy")
+            old = Candidate(
+                "start", self.start.result["winner"]["learner"], "the policy that this run started from"
+            )
+            learners = {cls: f"start-{cls}" for cls in self.learners}
+            carry = replace(carry, incumbent=old, rivals=(old,), learners=learners)
+        return carry
+
+
+def rehearse(plan: Plan, spaces: Spaces, bfloat16: bool, copies: int, learners: Mapping[str, Path]) -> None:
+    """Compile every learner and try every hand-over, so that neither can fail after a step is paid for."""
+    states: dict[str, Saved] = {cls: read_state(path) for cls, path in learners.items()}
+    done = set()
+    for stage in plan.stages:
+        if isinstance(stage, Training):
+            earlier = stage.inherited(states)
+            if (key := (stage.learner, stage.online, stage.chunk(copies), earlier is None)) not in done:
+                states[type(stage.learner).__name__] = stage.rehearse(spaces, bfloat16, copies, earlier)
+            done.add(key)
+
+
+def run_stages(plan: Plan, context: Context, carry: Carry, folder: Path, keep_snapshots: bool) -> None:
+    """Run to the end or to a stop, and leave the policy and the result in `folder`."""
+    events, meter, snapshots = context.events, context.meter, context.snapshots
+    events.spent = _paid(context.journal)
+    reports: list[dict[str, Any]] = []
+    with contextlib.suppress(Stopped):
+        for index, (name, stage) in enumerate(zip(plan.names, plan.stages, strict=True)):
+            events.stage = name
+            meter.begin(index, name if name == "finetune" else stage.purpose or name, steps_of(stage))
+            events.emit("stage")
+            events.stop_if_asked()
+            before, carry = carry.best, stage.run(replace(context, index=index), replace(carry, report={}))
+            best = carry.best and asdict(carry.best)
+            reports.append({"stage": name, "steps": meter.taken, "best": best, **carry.report})
+            if context.monitor and carry.best and carry.best != before and not isinstance(stage, Online):
+                context.monitor.score(snapshots.policy(carry.best.name), index, meter.taken)
+
+    finished, winner = len(reports) == len(plan.stages), carry.best
+    if winner is None and snapshots.latest:
+        winner = Candidate(snapshots.latest, "", "the learner as it was at the stop")
+    if winner is not None:
+        context.policy(snapshots.policy(winner.name).actor).save(folder / POLICY)
+    context.journal.flush()
+    result = {"finished": finished, "winner": winner and asdict(winner), "learners": dict(carry.learners)}
+    write_json(folder / RESULT, {**result, "notices": events.notices, "stages": reports})
+    if finished and not keep_snapshots:
+        bests = {report["best"]["name"] for report in reports if report["best"]}
+        snapshots.prune(policies=bests, learners=set(carry.learners.values()))
+
+
+def _paid(journal: Journal) -> int:
+    own = np.array([note["purpose"] != "given" for note in journal.notes], bool)
+    return int(
+        np.count_nonzero(own[journal.episode[: journal.size]] & (journal.flags[: journal.size] & CALLED > 0))
+    )
+
+
+@contextlib.contextmanager
+def stopping_on_interrupt(events: Events, folder: Path) -> Iterator[None]:
+    """The first Ctrl-C waits for the step in flight and for a checkpoint. A second does not."""
+    interrupted = KeyboardInterrupt(
+        f"Stopped. Every step is kept in {folder}: run the same command to go on."
+    )
+    asked = False
+
+    def handle(*_: object) -> None:
+        nonlocal asked
+        if asked:
+            raise interrupted
+        asked = events.stopping = True
+
+    main = threading.current_thread() is threading.main_thread()
+    if not main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    signal.signal(signal.SIGINT, handle)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    if asked:
+        raise interrupted

@@ -1,0 +1,15 @@
+"""Rounds of stages."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from offbeat.settings import Positive
+from offbeat.stages.base import Stage
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """Stands for `stages`, `rounds` times over. A plan holds them written out."""
+
+    rounds: Positive[int]
+    stages: Sequence["Stage | Repeat"]

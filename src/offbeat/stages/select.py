@@ -1,0 +1,130 @@
+"""The stage that pays for episodes to find the best candidate: Paper A's best-pooling."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import KW_ONLY, asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from offbeat.data.dataset import Dataset
+from offbeat.data.statistics import mean_interval
+from offbeat.envs.meter import Job
+from offbeat.policy.players import Player
+from offbeat.settings import Count, Positive
+from offbeat.stages.base import Carry, Context, Stage, reset_seed
+
+LEAST_CANDIDATES = 4
+MOST_CANDIDATES = 66
+"""The most that Paper A ever tries. Each is a file of some megabytes until the run ends."""
+
+_DUEL_TRIALS = range(1_000_000, 1_000_030)
+
+
+@dataclass(frozen=True)
+class Select(Stage):
+    """Plays every candidate from the same starts, with quotas fixed beforehand, and keeps the best mean.
+
+    With a baseline, half the steps go to a duel between it and the winner on fresh starts.
+    """
+
+    _: KW_ONLY
+    steps: Count | None = None
+    """0 switches the stage off, so that the last snapshot wins."""
+    episodes: Positive[int] = 5
+    """For each candidate. Fewer if four candidates would not fit, and shortened if one each would not."""
+    defend: bool = False
+    """Let the policy from before the last training stage compete too."""
+
+    purpose = "validation"
+
+    def pool_steps(self, baseline: bool) -> int:
+        return (self.steps or 0) // (1 + baseline)
+
+    def room(self, horizon: int, baseline: bool) -> int:
+        """How many candidates to try."""
+        episodes = self.pool_steps(baseline) // horizon
+        each = max(1, min(self.episodes, episodes // LEAST_CANDIDATES))
+        return min(max(episodes // each, LEAST_CANDIDATES), MOST_CANDIDATES)
+
+    def quota(self, entrants: int, horizon: int, baseline: bool) -> tuple[int, int]:
+        """How many episodes each entrant plays, and the most steps in each."""
+        steps = self.pool_steps(baseline) // entrants
+        return max(1, min(self.episodes, steps // horizon)), min(horizon, steps)
+
+    def run(self, context: Context, carry: Carry) -> Carry:
+        defender = [carry.incumbent] if carry.incumbent and (self.defend or not carry.candidates) else []
+        entrants = {entrant.name: entrant for entrant in (*carry.rivals, *defender, *carry.candidates)}
+        winner, report = carry.best, dict[str, Any]()
+        assert winner is not None
+        if self.steps:
+            spaces, baseline = context.journal.spaces, context.baseline is not None
+            players = {name: Player(context.snapshots.policy(name), spaces) for name in entrants}
+            episodes, length = self.quota(len(entrants), context.meter.horizon, baseline)
+            if len(entrants) > 1:
+                scores, whole = _play(context, players, range(episodes), length, self.pool_steps(baseline))
+                winner = list(entrants.values())[_best(scores)] if np.isfinite(scores).any() else winner
+                rows = zip(entrants.values(), scores, strict=True)
+                tried = [
+                    asdict(entrant) | {"scores": row[np.isfinite(row)].tolist()} for entrant, row in rows
+                ]
+                report["validation"] = {"entrants": tried, "window": None if whole else length}
+            if context.baseline:
+                report["baseline"] = self._duel(context, winner.name, players[winner.name], context.baseline)
+        learners = (
+            {**carry.learners, winner.learner: winner.name} if winner not in carry.rivals else carry.learners
+        )
+        return replace(carry, incumbent=winner, candidates=(), learners=learners, report=report)
+
+    def _duel(self, context: Context, name: str, winner: Player, baseline: Player) -> dict[str, Any]:
+        each = self.pool_steps(baseline=True) // 2
+        length = min(context.meter.horizon, each // 2)
+        trials = _DUEL_TRIALS[: each // length]
+        scores, whole = _play(context, {"baseline": baseline, name: winner}, trials, length, self.steps or 0)
+        theirs, ours = scores[:, np.isfinite(scores).all(axis=0)]
+        interval = mean_interval(ours - theirs)
+        return {
+            "baseline": theirs.tolist(),
+            "winner": ours.tolist(),
+            "interval": interval,
+            "window": None if whole else length,
+            "beaten": bool(whole and interval and interval[0] > 0),
+        }
+
+
+def _play(
+    context: Context, players: Mapping[str, Player], trials: range, length: int, until: int
+) -> tuple[np.ndarray, bool]:
+    """Scores by player and trial, and whether all are whole returns.
+
+    An episode starts only if the steps up to `until` cover its longest case, so none is lost for being long.
+    One that a crash cut is played again if they allow, and is NaN if not.
+    """
+    meter, names = context.meter, list(players)
+
+    def jobs(places: np.ndarray) -> Iterator[Job]:
+        for column, row in places:
+            notes = {"policy": names[row], "trial": trials[column]}
+            seed = reset_seed(context.episode_rng(trials[column]))
+            yield Job(players[names[row]].episode(), seed, notes, length)
+
+    while True:
+        played = Dataset(context.journal, meter.episodes)
+        scores, whole = np.full((len(names), len(trials)), np.nan), True
+        for index, notes in enumerate(played.notes):
+            if notes["trial"] in trials and (played.complete[index] or played.lengths[index] == length):
+                scores[names.index(notes["policy"]), trials.index(notes["trial"])] = played.scores[index]
+                whole &= bool(played.complete[index])
+        # Trial by trial, newest player first, so that a shortfall falls on the oldest one's last trial.
+        missing = np.argwhere(np.isnan(scores[::-1].T)) * [1, -1] + [0, len(names) - 1]
+        before = meter.taken
+        meter.run(jobs(missing[: max(0, until - before) // length]))
+        if meter.taken == before:
+            return scores, whole
+
+
+def _best(scores: np.ndarray) -> int:
+    """The row with the best mean, the last of equals. Trials are centred, as a few may be missing."""
+    known = np.ma.masked_invalid(scores)
+    means = (known - known.mean(axis=0)).mean(axis=1).filled(-np.inf)
+    tolerance = 1e-12 * np.abs(known).max()
+    return int(np.flatnonzero(means >= means.max() - tolerance)[-1])

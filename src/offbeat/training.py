@@ -1,0 +1,244 @@
+"""`train`, and `plan`, which shows what it would do."""
+
+import contextlib
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import loky
+
+from offbeat.data.dataset import Dataset
+from offbeat.data.journal import Journal
+from offbeat.data.load import load_dataset
+from offbeat.envs.copies import Copy, Description, Environment, Local, open_copies
+from offbeat.envs.guard import Guard
+from offbeat.envs.meter import Meter
+from offbeat.envs.monitor import Monitor
+from offbeat.envs.tasks import TASKS
+from offbeat.errors import InputError, RunError
+from offbeat.events import Events, Listener
+from offbeat.folder import locked, read_json, write_json
+from offbeat.identity import data_digest, default_folder, digest, settings_digest, stored_plan
+from offbeat.nets.products import has_bfloat16
+from offbeat.policy.players import AnyPolicy, Player, as_callable
+from offbeat.recipes.overrides import RunSettings
+from offbeat.recipes.plan import Plan, Recipe, recipe_name, resolve
+from offbeat.recipes.situation import Situation
+from offbeat.run import CURVE, DATA, HEADER, POLICY, RESULT, SNAPSHOTS, Run
+from offbeat.runner import HeadStart, rehearse, run_stages, stopping_on_interrupt
+from offbeat.settings import Count, Positive, read
+from offbeat.stages.base import Context
+from offbeat.stages.snapshots import Snapshots
+from offbeat.tensorboard import tensorboard_listener
+
+MOST_BUDGET = 1_000_000_000
+
+
+def train(
+    env: Environment,
+    budget: int | str,
+    recipe: Recipe = "auto",
+    seed: int = 0,
+    out: str | Path | None = None,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    envs: int = 1,
+    env_args: Mapping[str, Any] | None = None,
+    data: Any = None,
+    start: Run | str | Path | None = None,
+    baseline: AnyPolicy | None = None,
+    guard: Guard | str | None = None,
+    on_event: Listener | None = None,
+    monitor: int | str | None = None,
+    monitor_episodes: int = 10,
+    tensorboard: bool = False,
+    keep_snapshots: bool = False,
+) -> Run:
+    """Get the best policy out of at most `budget` calls of `env.step`. The same call resumes a stopped run.
+
+    Args:
+        env: A Gymnasium id, a task name, `file.py:factory`, a factory, or one live instance.
+        budget: A number of steps, or text such as "100k".
+        recipe: A name, a TOML file, or a list of stages.
+        seed: The same seed gives the same policy on the same machine.
+        out: The run's folder; by default one under `runs/`.
+        settings: Changes to the recipe, such as `{"offline.updates": 20_000}`.
+        envs: How many copies of the environment to run, each in a process.
+        env_args: Arguments for the environment's constructor or factory.
+        data: Episodes to learn from free of charge: a dataset, or anything that `load_dataset` opens.
+        start: A finished run whose learner to take over. Its policy competes in every `Select`.
+        baseline: Today's controller. It acts in the warm-up, and each `Select` tests its winner against it.
+        guard: Takes each observation and action, and returns the action that is allowed.
+        on_event: Called with each `Event`. Returning False stops the run.
+        monitor: Score the policy every this many steps, uncharged, on another copy of the environment.
+        monitor_episodes: How many episodes each such score takes.
+        tensorboard: Write returns and losses to the run's `tensorboard` folder.
+        keep_snapshots: Keep the losing candidates' files when the run ends.
+    """
+    settings, head_start = dict(settings or {}), _head_start(data, start)
+    options, guard = RunSettings.of(settings), None if guard is None else as_callable(guard, "guard")
+    seed, envs = read("seed", seed, Count), read("envs", envs, Positive[int])
+    every = read("monitor", monitor, Positive[int] | None)
+    if head_start.start and head_start.start.policy.guarded and guard is None:
+        raise InputError(
+            f"{head_start.start.folder} was trained behind a guard: pass guard= to go on from it."
+        )
+
+    with contextlib.ExitStack() as stack:
+        copies, description = stack.enter_context(
+            open_copies(env, env_args, options.horizon, envs, options.timeout)
+        )
+        spaces = description.spaces()
+        plan = _plan(env, description, budget, recipe, settings, head_start, baseline is not None)
+        player = None if baseline is None else Player(baseline, spaces, "baseline", envs)
+        spare = stack.enter_context(_spare_copy(env, env_args, options.horizon, copies)) if every else []
+
+        request = {
+            "env": env if isinstance(env, str) else None,
+            "env_args": json.loads(json.dumps(dict(env_args or {}), default=_plainly)),
+            "budget": plan.situation.budget,
+            "seed": seed,
+            "envs": envs,
+            "recipe": recipe_name(recipe),
+            "settings": settings_digest(settings, None if recipe_name(recipe) else plan),
+            "horizon": plan.situation.horizon,
+            "precision": options.precision,
+            "data": head_start.data and data_digest(head_start.data),
+            "start": head_start.start and digest((head_start.start.folder / POLICY).read_bytes()),
+            "baseline": baseline is not None,
+            "guard": guard is not None,
+        }
+        folder = default_folder(request) if out is None else Path(out)
+        bfloat16 = has_bfloat16() if options.precision == "auto" else options.precision == "bfloat16"
+        header: dict[str, Any] = {
+            "request": request,
+            "spaces": spaces.to_json(),
+            "names": plan.names,
+            "plan": plan.to_json(),
+        }
+        header |= {"bfloat16": bfloat16, "threads": loky.cpu_count()}
+
+        _check_is_ours(folder)
+        stack.enter_context(locked(folder))
+        if resuming := (folder / HEADER).exists():
+            stored = read_json(folder / HEADER)
+            plan, bfloat16 = stored_plan(folder, stored, header, plan), stored["bfloat16"]
+            if Run(folder).finished:
+                return Run(folder)
+        rehearse(plan, spaces, bfloat16, envs, head_start.learners)
+        listeners = [on_event] if on_event else []
+        if tensorboard:
+            listeners.append(stack.enter_context(tensorboard_listener(folder / "tensorboard")))
+        if not resuming:
+            write_json(folder / HEADER, header)
+
+        events, journal = (
+            Events(listeners, plan.situation.budget, plan.updates),
+            Journal(folder / DATA, spaces),
+        )
+        meter = Meter(copies, journal, plan.situation.horizon, events, guard, options.restarts)
+        meter.assumed_horizon = options.horizon is None and description.horizon is None
+        episodes = read("monitor_episodes", monitor_episodes, Positive[int])
+        watcher = Monitor(spare, meter, folder / CURVE, every, episodes, seed) if every else None
+        snapshots = Snapshots(folder / SNAPSHOTS, journal)
+        context = Context(0, seed, bfloat16, journal, meter, events, snapshots, player, watcher)
+        for notice in plan.notices:
+            events.notice(notice)
+        with stopping_on_interrupt(events, folder):
+            try:
+                run_stages(plan, context, head_start.carry(journal, snapshots.folder), folder, keep_snapshots)
+            except RunError as error:
+                kept = f"the {events.spent:,} steps paid for are kept in {folder}"
+                raise RunError(f"{str(error).removesuffix('.')}; {kept}.") from error.__cause__
+    return Run(folder)
+
+
+def plan(
+    env: Environment,
+    budget: int | str,
+    recipe: Recipe = "auto",
+    settings: Mapping[str, Any] | None = None,
+    *,
+    env_args: Mapping[str, Any] | None = None,
+    data: Any = None,
+    start: Run | str | Path | None = None,
+    baseline: AnyPolicy | None = None,
+) -> Plan:
+    """The stages that `train` would run with these arguments. Takes no step and writes nothing."""
+    with open_copies(env, env_args) as (_, description):
+        head_start = _head_start(data, start)
+        return _plan(env, description, budget, recipe, settings or {}, head_start, baseline is not None)
+
+
+def _plan(
+    env: Environment,
+    description: Description,
+    budget: int | str,
+    recipe: Recipe,
+    settings: Mapping[str, Any],
+    head_start: HeadStart,
+    baseline: bool,
+) -> Plan:
+    spaces, steps = description.spaces(), read("budget", budget, Positive[int])
+    if steps > MOST_BUDGET:
+        raise InputError(f"The budget is {steps:,} steps, and the most is {MOST_BUDGET:,}.")
+    if head_start.data is not None:
+        head_start.data.spaces.check_fits(spaces, "The data", "the environment")
+    if head_start.start is not None:
+        head_start.start.policy.spaces.check_fits(spaces, "The run to start from", "the environment")
+    situation = Situation(
+        budget=steps,
+        horizon=description.limit(RunSettings.of(settings).horizon),
+        actions=spaces.action.kind,
+        task=env if isinstance(env, str) and env in TASKS else None,
+        images=bool(spaces.observation.images),
+        given_steps=head_start.data.num_steps if head_start.data else 0,
+        inherited=tuple(head_start.learners),
+        baseline=baseline,
+    )
+    return resolve(recipe, situation, settings)
+
+
+def _head_start(data: Any, start: Run | str | Path | None) -> HeadStart:
+    if isinstance(data, Run):
+        data = data.folder
+    return HeadStart(
+        data if data is None or isinstance(data, Dataset) else load_dataset(data),
+        start if start is None or isinstance(start, Run) else Run(start),
+    )
+
+
+@contextlib.contextmanager
+def _spare_copy(
+    env: Environment, env_args: Mapping[str, Any] | None, horizon: int | None, copies: list[Copy]
+) -> Iterator[list[Copy]]:
+    refusal = InputError(
+        "Monitoring needs a second environment, and a live instance has none: leave monitor out."
+    )
+    if copies[0].make is None:
+        raise refusal
+    with open_copies(env, env_args, horizon) as (spare, _):
+        ours, theirs = copies[0], spare[0]
+        if (
+            isinstance(ours, Local)
+            and isinstance(theirs, Local)
+            and ours.env.unwrapped is theirs.env.unwrapped
+        ):
+            raise refusal
+        yield spare
+
+
+def _check_is_ours(folder: Path) -> None:
+    if folder.is_file():
+        raise InputError(f"{folder} is a file: choose a folder for the run.")
+    taken = any((folder / name).exists() for name in (DATA, POLICY, SNAPSHOTS, RESULT, CURVE))
+    if taken and not (folder / HEADER).exists():
+        raise InputError(f"{folder} holds files that a run would overwrite: choose another folder.")
+
+
+def _plainly(value: Any) -> Any:
+    """An environment argument that JSON cannot hold, in a form that is the same in every process."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return type(value).__name__ if " at 0x" in repr(value) else repr(value)

@@ -1,8 +1,9 @@
 """Calibrated Q-learning, and conservative Q-learning, which is the same without the calibration."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -195,8 +196,9 @@ class CalQL(Learner):
         if self.target_gap is not None:
             weight *= jnp.minimum(jnp.exp(log_multiplier.weights), MOST_MULTIPLIER)
 
-        gradient, metrics = jax.grad(self.critic_loss, has_aux=True)(
-            state.critics.weights, comparison, weight
+        gradient_of = jax.grad(self.critic_loss, has_aux=True)
+        gradient, metrics = _in_parts(
+            lambda part: gradient_of(state.critics.weights, part, weight), comparison
         )
 
         if self.target_gap is not None:
@@ -207,7 +209,7 @@ class CalQL(Learner):
         return critics, log_multiplier, metrics | {"conservative_weight": weight}
 
     def critic_loss(self, critics: Critics, comparison: Comparison, weight: Array) -> tuple[Array, Metrics]:
-        """Each critic's squared error plus `weight` times its gap, summed. One pass scores all the actions."""
+        """Each critic's squared error plus `weight` times its gap, summed. One pass scores all actions."""
         observation, actions, log_density, target, return_to_go = comparison
         q = jnp.stack(values(critics, _for_each(observation, actions), actions))
         logged, uniform, drawn = jnp.split(q, [1, 1 + self.samples], axis=-1)
@@ -239,3 +241,16 @@ class CQL(CalQL):
 def _for_each(observation: Array, actions: Array) -> Array:
     """Each state's observation, repeated for each of its actions."""
     return jnp.broadcast_to(observation[:, None], (*actions.shape[:2], observation.shape[-1]))
+
+
+def _in_parts(mean_of: Callable[[Comparison], Any], comparison: Comparison) -> Any:
+    """Means over the states, worked out for a few states at a time."""
+    states = len(comparison.target)
+    size = max(size for size in range(1, STATES_AT_ONCE + 1) if states % size == 0)
+    parts = jax.tree.map(lambda column: column.reshape(-1, size, *column.shape[1:]), comparison)
+
+    def add(total: Any, part: Comparison) -> tuple[Any, None]:
+        return jax.tree.map(lambda old, new: old + new * (size / states), total, mean_of(part)), None
+
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(mean_of, comparison))
+    return jax.lax.scan(add, zeros, parts)[0]

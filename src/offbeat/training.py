@@ -192,7 +192,7 @@ def _plan(
         horizon=description.limit(RunSettings.of(settings).horizon),
         actions=spaces.action.kind,
         task=env if isinstance(env, str) and env in TASKS else None,
-        images=bool(spaces.observation.images),
+        images=tuple(leaf.shape for leaf in spaces.observation.images),
         given_steps=head_start.data.num_steps if head_start.data else 0,
         inherited=tuple(head_start.learners),
         baseline=baseline,

@@ -11,7 +11,8 @@ class Situation:
     """`continuous` or `discrete`."""
     task: str | None = None
     """One of our task names. Only the papers' own settings may look at it."""
-    images: bool = False
+    images: tuple[tuple[int, ...], ...] = ()
+    """The shape of each image in the observation."""
     given_steps: int = 0
     """How many steps came with `data=`."""
     inherited: tuple[str, ...] = ()

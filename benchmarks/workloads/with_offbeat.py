@@ -1,0 +1,113 @@
+"""offbeat through its public interface, with the environment, the meter and the journal's writes included."""
+
+import os
+import resource
+import time
+
+import gymnasium
+from harness import Stopwatch, answer, calls_a_second
+
+import offbeat
+
+HOPPER = "Hopper-v5"
+BUDGET = 1_000_000
+"""More than any timing reaches: the stopwatch ends the run."""
+
+
+def rate(watch, stage, kind, count, recipe, env=HOPPER, **options):
+    """How fast the events' `count` rises in one stage, read at each event of one kind."""
+
+    def on_event(event):
+        return watch.tick(getattr(event, count)) if (event.stage, event.kind) == (stage, kind) else None
+
+    offbeat.train(env, BUDGET, recipe=recipe, out="run", on_event=on_event, **options)
+    return watch.rate
+
+
+def brief_sac():
+    """Leaves some data and a policy for the stage that is timed."""
+    return offbeat.Online(offbeat.SAC(), steps=2_000, warmup=1_920)
+
+
+def sac(seconds, precision):
+    settings = {"precision": precision, "online.warmup": 260}
+    return rate(Stopwatch(seconds, skip=3), "online", "updates", "spent", "sac", settings=settings)
+
+
+def offline(seconds, precision, learner):
+    recipe = [brief_sac(), offbeat.Offline(getattr(offbeat, learner)(), updates=500_000)]
+    return rate(
+        Stopwatch(seconds), "offline", "updates", "updates", recipe, settings={"precision": precision}
+    )
+
+
+def finetune(seconds, precision, learner):
+    recipe = [
+        brief_sac(),
+        offbeat.Offline(offbeat.IQL(), updates=50),
+        offbeat.Online(getattr(offbeat, learner)()),
+    ]
+    watch = Stopwatch(seconds, skip=3)
+    return rate(watch, "finetune", "updates", "spent", recipe, settings={"precision": precision})
+
+
+def select(seconds):
+    recipe = [brief_sac(), offbeat.Select(steps=800_000, episodes=200)]
+    return rate(Stopwatch(seconds, skip=3), "select", "episode", "spent", recipe)
+
+
+def collect(seconds):
+    recipe = [brief_sac(), offbeat.Collect(steps=800_000)]
+    return rate(Stopwatch(seconds, skip=3), "collect", "episode", "spent", recipe)
+
+
+class Sleepy(gymnasium.Wrapper):
+    def step(self, action):
+        time.sleep(0.05)
+        return self.env.step(action)
+
+
+def copies(seconds, envs):
+    def make():
+        return Sleepy(gymnasium.make("Pendulum-v1"))
+
+    options = {"envs": envs, "settings": {"online.warmup": envs}}
+    return rate(Stopwatch(seconds), "online", "updates", "spent", "sac", make, **options)
+
+
+def startup(seconds, recipe):
+    """Seconds from the launch of this process. The warm-up is cut to one block, which is counted."""
+    times = []
+
+    def on_event(event):
+        if event.kind == "updates":
+            times.append(time.monotonic())
+        return not times
+
+    offbeat.train(
+        HOPPER, 110_000, recipe=recipe, out="run", settings={"online.warmup": 20}, on_event=on_event
+    )
+    return times[0] - float(os.environ["LAUNCHED_AT"])
+
+
+def act(seconds):
+    """Microseconds for one observation, with a policy loaded from its file."""
+    offbeat.train(HOPPER, 2_000, recipe=[brief_sac()], out="run")
+    policy = offbeat.load_policy("run")
+    observation, _ = offbeat.make_env(HOPPER).reset(seed=0)
+
+    def hundred_calls():
+        for _ in range(100):
+            policy(observation)
+
+    return 1e6 / (100 * calls_a_second(hundred_calls, seconds / 3, skip=1))
+
+
+def memory(seconds, steps):
+    """Peak resident megabytes, the journal's mapped pages included."""
+    offbeat.train(HOPPER, steps, recipe="sac", out="run", settings={"online.updates_per_step": 0.01})
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+
+
+if __name__ == "__main__":
+    answer(globals())

@@ -76,7 +76,7 @@ class Trainer:
 
     def update(self, count: int) -> None:
         while count > 0:
-            if self.learner.needs.priorities:
+            if self.replay.needs.priorities:
                 self.settle()
             now = min(count, self.chunk)
             rng = self._rng(_UPDATES, self.updates)
@@ -98,7 +98,7 @@ class Trainer:
         for name, mean in means.items():
             if not math.isfinite(mean):
                 raise self._diverged(name)
-        if self.learner.needs.priorities:
+        if self.replay.needs.priorities:
             self.replay.prioritise(rows["priority"])
         self.events.updates += count
         self.events.emit("updates", means)
@@ -150,4 +150,9 @@ class Trainer:
             self.behaviour()
         rng = self._rng(_UPDATES, 0)
         batches, bits = self.replay.draw(rng, self.chunk), compiled.random_bits(rng)
-        self.state, _ = compiled.updates(self.learner, self.state, batches, bits, np.int32(0))
+        self.state, metrics = compiled.updates(self.learner, self.state, batches, bits, np.int32(0))
+        if self.replay.needs.priorities and "priority" not in metrics:
+            raise InputError(
+                f"{type(self.learner).__name__} reports no priority for its transitions, so they cannot be "
+                "drawn by it: choose another sampler."
+            )

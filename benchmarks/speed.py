@@ -143,7 +143,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}; by default all")
     parser.add_argument("--repeats", type=int, default=3, help="how often to measure each (default 3)")
-    parser.add_argument("--seconds", type=float, default=1.5, help="how long to time a rate (default 1.5)")
+    parser.add_argument("--seconds", type=float, default=1.0, help="how long to time a rate (default 1)")
     parser.add_argument("--quick", action="store_true", help="only check that it all runs; saves nothing")
     options = parser.parse_args()
     if unknown := set(options.rows) - ROWS.keys():

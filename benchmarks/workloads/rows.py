@@ -3,7 +3,7 @@
 Every learner has two hidden layers of 256 and batches of 256, and online it makes one update a step.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 # Products of 256x256x256 in one update. A pass through a network is one, and training it is three.
 SAC = 16  # target 1 + 2, critics 6, policy 3, and 4 through the critics
@@ -34,6 +34,7 @@ class Line:
     primed: bool = False
     """Run once unrecorded first, to fill the compilation cache."""
     once: bool = False
+    """Not repeated, to save time."""
     quick: dict = field(default_factory=dict)
     """The arguments that `--quick` replaces."""
 
@@ -71,6 +72,10 @@ def d3rlpy(function, products, cores=1):
     return Line("d3rlpy", "", f"with_d3rlpy.py:{function}", {}, cores, "d3rlpy", products)
 
 
+def once(line):
+    return replace(line, once=True)
+
+
 def startup(recipe):
     return Line("offbeat", recipe, "with_offbeat.py:startup", {"recipe": recipe}, under=2, primed=True)
 
@@ -86,13 +91,13 @@ ROWS = {
         "SAC on Hopper-v5",
         "steps/s",
         [
-            baselines("SBX", "sbx", 1),
+            once(baselines("SBX", "sbx", 1)),
             ours("sac", "bfloat16", SAC, {"SBX": 2, SB3: 5}),
-            baselines("SBX", "sbx", 16),
+            baselines("SBX", "sbx", 64),
             ours("sac", "float32", SAC, {"SBX": 1.2, SB3: None}),
             baselines(SB3, "sb3", 16),
             ours("sac", "bfloat16", SAC, {"SBX": None}, cores=2),
-            baselines("SBX", "sbx", 16, cores=2),
+            once(baselines("SBX", "sbx", 64, cores=2)),
             ours("sac", "float32", SAC, {"SBX": None}, cores=2),
         ],
     ),
@@ -113,7 +118,7 @@ ROWS = {
         [
             ours("offline", "bfloat16", CALQL, {"d3rlpy": 3}, learner="CalQL"),
             d3rlpy("calql", CALQL),
-            ours("offline", "float32", CALQL, {"d3rlpy": None}, learner="CalQL"),
+            once(ours("offline", "float32", CALQL, {"d3rlpy": None}, learner="CalQL")),
         ],
     ),
     "finetune": Row(
@@ -142,7 +147,7 @@ ROWS = {
         "steps/s",
         [
             Line("8 copies", "", "with_offbeat.py:copies", {"envs": 8}, against={"one copy": 7}),
-            Line("one copy", "", "with_offbeat.py:copies", {"envs": 1}),
+            Line("one copy", "", "with_offbeat.py:copies", {"envs": 1}, once=True),
         ],
     ),
     "policy": Row("One `policy(observation)`", "µs", [Line("offbeat", "", "with_offbeat.py:act", under=50)]),

@@ -38,7 +38,7 @@ def sac(seconds, peer, block):
         seed=0,
         device="cpu",
     )
-    watch = Stopwatch(seconds, skip=3)
+    watch = Stopwatch(seconds, skip=2)
     model.learn(1_000_000, callback=Timing(watch), log_interval=None)
     return watch.rate
 

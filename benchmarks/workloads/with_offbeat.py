@@ -105,7 +105,8 @@ def act(seconds):
 
 def memory(seconds, steps):
     """Peak resident megabytes, the journal's mapped pages included."""
-    offbeat.train(HOPPER, steps, recipe="sac", out="run", settings={"online.updates_per_step": 0.01})
+    settings = {"online.updates_per_step": 0.01, "online.block": 100}
+    offbeat.train(HOPPER, steps, recipe="sac", out="run", settings=settings)
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
 

@@ -12,7 +12,7 @@ from offbeat import IQL, PEX, SAC, CalQL
 
 SMALL = {"hidden": (8,), "batch_size": 16}
 TINY_SAC, TINY_IQL, TINY_PEX = SAC(**SMALL), IQL(**SMALL), PEX(**SMALL)
-TINY_CALQL = CalQL(policy_hidden=(8,), critic_hidden=(8,), batch_size=16)
+TINY_CALQL = CalQL(actor_hidden=(8,), critic_hidden=(8,), batch_size=16)
 
 
 def tiny(recipe):

@@ -51,7 +51,7 @@ class Journal(Steps):
             self._map(min(self._rows_on_disk(name) for name in self.layout()))
         except (OSError, ValueError) as error:
             raise DamagedFileError(self.folder, error) from error
-        if self.size > len(self.flags):
+        if self.size >= len(self.flags):
             raise DamagedFileError(self.folder, "a column is shorter than the steps it should hold")
         self.link()
         notes: dict[int, dict[str, Any]] = {}

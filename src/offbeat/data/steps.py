@@ -76,8 +76,8 @@ class Steps:
         )
 
     def reserve(self, rows: int) -> None:
-        """Make sure that `rows` more rows fit."""
-        if (needed := self.size + rows) > len(self.flags):
+        """Make sure that `rows` more rows fit, and a spare one: a file without it is known to be cut."""
+        if (needed := self.size + rows + 1) > len(self.flags):
             if needed > MOST_ROWS:
                 raise InputError(f"{needed:,} rows are more than the {MOST_ROWS:,} that one table holds.")
             self._grow(min(max(needed, len(self.flags) * 9 // 8 + 256), MOST_ROWS))

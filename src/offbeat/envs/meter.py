@@ -137,7 +137,9 @@ class Meter:
 
     def _reset(self, starting: dict[int, Job]) -> None:
         # Room is made now, so that the table seldom grows between two steps of an episode.
-        self.table.reserve(min(self.horizon * len(self.copies), self._cap - self.taken, _ROWS_AHEAD) + 1)
+        self.table.reserve(
+            min(self.horizon * len(self.copies), self._cap - self.taken, _ROWS_AHEAD) + len(starting)
+        )
         for index, job in starting.items():
             self.copies[index].send("reset", job.seed)
         for index, job in starting.items():

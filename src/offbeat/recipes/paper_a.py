@@ -32,7 +32,18 @@ _IQL_BY_FAMILY: dict[str, dict[str, Any]] = {
     "kitchen": {"inverse_temperature": 0.5, "dropout": 0.1, "reward_scale": 1.0},
     "maze": {"expectile": 0.9, "inverse_temperature": 10.0, "reward_scale": 1.0},
 }
-_CALQL_BY_FAMILY: dict[str, dict[str, Any]] = {}
+# The paper gives none of these, so they are those of Cal-QL's own code and of its later users.
+_CALQL_BY_FAMILY: dict[str, dict[str, Any]] = {
+    "adroit": {"conservative_weight": 1.0, "actor_hidden": (512,) * 2, "critic_hidden": (512,) * 3},
+    "kitchen": {"importance_sampling": False, "actor_hidden": (512,) * 3, "critic_hidden": (512,) * 3},
+    "maze": {
+        "target_gap": 0.8,
+        "critic_hidden": (256,) * 4,
+        "reward_scale": 10.0,
+        "reward_shift": -5.0,
+        "failure_reward": 0.0,
+    },
+}
 
 
 def sac(situation: Situation) -> list[Stage]:

@@ -67,7 +67,7 @@ class Trainer:
         except InputError as error:
             raise InputError(
                 f"{type(self.learner).__name__} cannot take over from the learner before it, as {error}: "
-                "give both the same networks."
+                "give both the same settings."
             ) from None
 
     def _set_state(self, state: Any) -> None:

@@ -13,8 +13,11 @@ from offbeat.data.replay import Batch, Needs
 from offbeat.data.statistics import Statistics
 from offbeat.errors import InputError
 from offbeat.nets.critics import Critics
+from offbeat.nets.heads import Heads
 from offbeat.nets.mlp import MLP
+from offbeat.nets.torso import Torso
 from offbeat.policy.actors import Actor
+from offbeat.policy.layers import Standardise
 from offbeat.settings import Positive, Share
 
 Metrics = dict[str, Array]
@@ -40,8 +43,29 @@ class Setup(eqx.Module):
     """Of the data at hand, the warm-up's steps included."""
 
     def network(self, key: Array, hidden: Sequence[int], outputs: int, extra: int = 0, **options: Any) -> MLP:
-        """A network on observations followed by `extra` more inputs. The options are `MLP`'s."""
-        return MLP(key, (self.features + extra, *hidden, outputs), bfloat16=self.bfloat16, **options)
+        """A network on observations followed by `extra` more inputs. The options are `MLP`'s.
+
+        Images go through convolutions of its own first.
+        """
+        inputs = self.features + extra
+        if self.images:
+            key, torso_key = jax.random.split(key)
+            torso = Torso(torso_key, self.images, bfloat16=self.bfloat16)
+            inputs, options = torso.outputs(inputs), {"torso": torso, "convolved": True, **options}
+        return MLP(key, (inputs, *hidden, outputs), bfloat16=self.bfloat16, **options)
+
+    def heads(
+        self, key: Array, hidden: Sequence[int], outputs: Sequence[int], standardise: bool, **options: Any
+    ) -> Heads:
+        """A network on observations for each number of `outputs`, all behind the same convolutions."""
+        torso_key, *keys = jax.random.split(key, 1 + len(outputs))
+        mean, std = self.statistics.observation_mean, self.statistics.observation_std
+        scaling = Standardise(mean, std) if standardise and len(mean) else None
+        torso = Torso(torso_key, self.images, scaling=scaling, bfloat16=self.bfloat16)
+        sizes = torso.outputs(self.features), *hidden
+        options = {"bfloat16": self.bfloat16, "convolved": bool(self.images), **options}
+        heads = (MLP(key, (*sizes, size), **options) for key, size in zip(keys, outputs, strict=True))
+        return Heads(torso, tuple(heads))
 
     def critics(self, key: Array, hidden: Sequence[int], **options: Any) -> Critics:
         """Two networks that each give the value of an observation and a continuous action."""

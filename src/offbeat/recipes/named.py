@@ -27,7 +27,12 @@ def _process(label: str, summary: str, offline: str, data: str, finetune: bool =
 
 
 RECIPES = {
-    "auto": _process("", "The default; today the same as iql-buffer", "iql", "buffer"),
+    "auto": Named(
+        "",
+        "The default; today iql-buffer, or for discrete actions Rainbow and selection",
+        "auto",
+        lambda module: module.auto,
+    ),
     "sac": Named("SAC", "SAC for the whole budget", "paper_a", lambda module: module.sac),
     "sac-val": Named("", "SAC, then selection among its snapshots", "paper_a", lambda module: module.sac_val),
     "iql-buffer": _process("IQL(SAC)", "SAC, IQL on its buffer, selection", "iql", "buffer"),
@@ -45,6 +50,13 @@ RECIPES = {
     ),
     "calql-newdata-ft": _process(
         "SAC+CalQL+FT[CalQL]", "calql-newdata, then Cal-QL online", "calql", "newdata", True
+    ),
+    "rainbow": Named("Rainbow", "Rainbow for the whole budget", "paper_b", lambda module: module.rainbow),
+    "iorl": Named(
+        "IORL",
+        "Rounds of exploring with a fixed policy, learning offline and selection",
+        "paper_b",
+        lambda module: module.iorl,
     ),
 }
 

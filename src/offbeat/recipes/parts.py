@@ -5,14 +5,19 @@ from collections.abc import Iterator, Mapping
 from dataclasses import MISSING, fields, is_dataclass, replace
 from typing import Any
 
-from offbeat.data.samplers import SAMPLERS
+from offbeat.data.samplers import SAMPLERS, Sampler
 from offbeat.errors import InputError, unknown
+from offbeat.explorers.base import Explorer
+from offbeat.explorers.least_seen import LeastSeen
+from offbeat.explorers.thompson import Thompson
+from offbeat.explorers.uniform import Random
 from offbeat.learners import LEARNERS
 from offbeat.learners.base import Learner
 from offbeat.names import find
 from offbeat.recipes.fingerprint import fingerprint
 from offbeat.settings import read
 from offbeat.stages.collect import Collect
+from offbeat.stages.keep import AboveMean
 from offbeat.stages.offline import Offline
 from offbeat.stages.online import Online
 from offbeat.stages.repeat import Repeat
@@ -22,10 +27,13 @@ ROLES: dict[str, Mapping[str, type]] = {
     "stage": {stage.__name__.lower(): stage for stage in (Online, Offline, Select, Collect, Repeat)},
     "learner": LEARNERS,
     "sampler": SAMPLERS,
+    "explorer": {"least-seen": LeastSeen, "random": Random, "thompson": Thompson},
+    "keep": {"above-mean": AboveMean},
 }
 """Our own classes by name. A field that is named after a role holds such a part."""
 
 _OURS = {part: name for parts in ROLES.values() for name, part in parts.items()}
+_BASES: dict[str, type] = {"learner": Learner, "sampler": Sampler, "explorer": Explorer, "keep": AboveMean}
 
 
 def build(role: str, spec: Any, kind: str) -> Any:
@@ -44,15 +52,11 @@ def build(role: str, spec: Any, kind: str) -> Any:
             if field.name not in values and field.default is field.default_factory is MISSING:
                 raise InputError(f"{cls.__name__} needs its {field.name}: add it to the recipe.")
         spec = cls(**values)
-    if (
-        not is_dataclass(spec)
-        or isinstance(spec, type)
-        or (role == "learner" and not isinstance(spec, Learner))
-    ):
-        raise InputError(f"{spec!r:.60} is not a {role}: that is a frozen dataclass on offbeat's base class.")
+    if not is_dataclass(spec) or isinstance(spec, type) or not isinstance(spec, _BASES.get(role, object)):
+        raise _not_a(role, f"{spec!r:.60}")
     owner = type(spec).__name__
-    return replace(
-        spec, **{key: _value(spec, key, getattr(spec, key), owner, kind) for key in _kinds(type(spec))}
+    return _changed(
+        spec, kind, {key: _value(spec, key, getattr(spec, key), owner, kind) for key in _kinds(type(spec))}
     )
 
 
@@ -61,7 +65,7 @@ def assign(part: Any, key: str, value: Any, owner: str, kind: str) -> Any:
     name, _, rest = key.partition(".")
     if rest:
         return replace(part, **{name: assign(getattr(part, name), rest, value, f"{owner}.{name}", kind)})
-    return replace(part, **{name: _value(part, name, value, owner, kind)})
+    return _changed(part, kind, {name: _value(part, name, value, owner, kind)})
 
 
 def keys(part: Any) -> Iterator[str]:
@@ -106,8 +110,20 @@ def _class(role: str, name: Any, kind: str) -> type:
         raise unknown(role, name, ROLES[role])
     cls = find(name) if isinstance(name, str) else name
     if not (isinstance(cls, type) and is_dataclass(cls)):
-        raise InputError(f"{name} is not a {role}: that is a frozen dataclass on offbeat's base class.")
+        raise _not_a(role, name)
     return cls
+
+
+def _not_a(role: str, thing: object) -> InputError:
+    what = {"explorer": "an explorer", "keep": "a keep rule"}.get(role, f"a {role}")
+    return InputError(f"{thing} is not {what}: that is a frozen dataclass on offbeat's base class.")
+
+
+def _changed(part: Any, kind: str, values: Mapping[str, Any]) -> Any:
+    part = replace(part, **values)
+    if isinstance(part, Explorer):
+        part.check(kind)
+    return part
 
 
 def _value(part: Any, name: str, value: Any, owner: str, kind: str) -> Any:

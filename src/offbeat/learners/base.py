@@ -50,8 +50,8 @@ class Setup(eqx.Module):
         inputs = self.features + extra
         if self.images:
             key, torso_key = jax.random.split(key)
-            torso = Torso(torso_key, self.images, bfloat16=self.bfloat16)
-            inputs, options = torso.outputs(inputs), {"torso": torso, "convolved": True, **options}
+            torso = Torso(torso_key, self.images)
+            inputs, options = torso.outputs(inputs), {"torso": torso, **options}
         return MLP(key, (inputs, *hidden, outputs), bfloat16=self.bfloat16, **options)
 
     def heads(
@@ -61,9 +61,9 @@ class Setup(eqx.Module):
         torso_key, *keys = jax.random.split(key, 1 + len(outputs))
         mean, std = self.statistics.observation_mean, self.statistics.observation_std
         scaling = Standardise(mean, std) if standardise and len(mean) else None
-        torso = Torso(torso_key, self.images, scaling=scaling, bfloat16=self.bfloat16)
+        torso = Torso(torso_key, self.images, scaling)
         sizes = torso.outputs(self.features), *hidden
-        options = {"bfloat16": self.bfloat16, "convolved": bool(self.images), **options}
+        options = {"bfloat16": self.bfloat16, **options}
         heads = (MLP(key, (*sizes, size), **options) for key, size in zip(keys, outputs, strict=True))
         return Heads(torso, tuple(heads))
 

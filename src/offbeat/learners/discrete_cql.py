@@ -55,7 +55,18 @@ class DiscreteCQL(OfflineQLearner):
 
 
 def quantile_loss(quantiles: Array, targets: Array) -> Array:
-    """From two `[batch, count]`: the quantile Huber loss, summed over quantiles and averaged over targets."""
+    """From two `[batch, count]`: the quantile Huber loss, summed over quantiles and averaged over targets.
+
+    It adds up the loss and its slope one target at a time. Autodiff would store several arrays of all pairs.
+    """
     levels = (jnp.arange(quantiles.shape[-1]) + 0.5) / quantiles.shape[-1]
-    error = targets[:, :, None] - quantiles[:, None, :]
-    return (jnp.where(error < 0, 1 - levels, levels) * huber(error)).mean(1).sum(-1)
+    fixed = jax.lax.stop_gradient(quantiles)
+
+    def add(sums: tuple[Array, Array], target: Array) -> tuple[tuple[Array, Array], None]:
+        error = target[:, None] - fixed
+        weight = jnp.where(error < 0, 1 - levels, levels)
+        return (sums[0] + weight * huber(error), sums[1] - weight * jnp.clip(error, -1, 1)), None
+
+    zeros = jnp.zeros_like(fixed)
+    (loss, slope), _ = jax.lax.scan(add, (zeros, zeros), jax.lax.stop_gradient(targets).T, unroll=4)
+    return (loss + slope * (quantiles - fixed)).sum(-1) / targets.shape[-1]

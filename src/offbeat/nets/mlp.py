@@ -23,8 +23,6 @@ class MLP(eqx.Module):
     """Whether the products between hidden layers round their inputs. Weights and sums stay float32."""
     torso: Torso | None
     """What the inputs go through first; `sizes` starts with the number of its outputs."""
-    convolved: bool = eqx.field(static=True)
-    """Whether the first layer reads convolutions, and so is one between hidden layers too."""
 
     def __init__(
         self,
@@ -35,7 +33,6 @@ class MLP(eqx.Module):
         output_gain: float = math.sqrt(2),
         layer_norm: bool = False,
         torso: Torso | None = None,
-        convolved: bool = False,
     ) -> None:
         gains = [math.sqrt(2)] * (len(sizes) - 2) + [output_gain]
         shapes = zip(jax.random.split(key, len(gains)), gains, sizes, sizes[1:], strict=False)
@@ -44,14 +41,14 @@ class MLP(eqx.Module):
             for key, gain, inputs, outputs in shapes
         )
         self.norms = tuple(LayerNorm(_zeros(size) + 1, _zeros(size)) for size in sizes[1:-1] if layer_norm)
-        self.bfloat16, self.torso, self.convolved = bfloat16, torso, convolved
+        self.bfloat16, self.torso = bfloat16, torso
 
     def __call__(self, x: Array, dropout: float = 0.0, key: Any = None) -> Array:
         """`[..., inputs]` to `[..., outputs]`. Dropout needs a key."""
         leading, x = x.shape[:-1], x.reshape(-1, x.shape[-1])
         x = self.torso(x) if self.torso else x.astype(jnp.float32)
         for index, layer in enumerate(self.layers[:-1]):
-            x = product(x, layer.weight, self.bfloat16 and (index > 0 or self.convolved)) + layer.bias
+            x = product(x, layer.weight, self.bfloat16 and index > 0) + layer.bias
             if self.norms:
                 x = _layer_norm(x, self.norms[index])
             x = jax.nn.relu(x)

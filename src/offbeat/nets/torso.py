@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from offbeat.nets.convolution import convolve
+from offbeat.nets.convolution import convolve, convolve_patches
 from offbeat.policy.layers import Conv, Network, Standardise
 
 Shape = tuple[int, ...]
@@ -47,26 +47,15 @@ class Torso(eqx.Module):
     """Of the inputs that are not pixels. It gets no gradient."""
     images: tuple[tuple[Shape, int], ...] = eqx.field(static=True)
     """The shape and the largest value of each image."""
-    bfloat16: bool = eqx.field(static=True)
 
     def __init__(
-        self,
-        key: Array,
-        images: Sequence[tuple[Shape, int]],
-        *,
-        scaling: Standardise | None = None,
-        bfloat16: bool = False,
+        self, key: Array, images: Sequence[tuple[Shape, int]], scaling: Standardise | None = None
     ) -> None:
         stacks, start = [], 0
         for index, (shape, _) in enumerate(images):
             stacks.append(_stack(jax.random.fold_in(key, index), shape, start))
             start += math.prod(stacks[-1][-1].output_shape)
-        self.stacks, self.scaling, self.images, self.bfloat16 = (
-            tuple(stacks),
-            scaling,
-            tuple(images),
-            bfloat16,
-        )
+        self.stacks, self.scaling, self.images = tuple(stacks), scaling, tuple(images)
 
     @property
     def shapes(self) -> tuple[Shape, ...]:
@@ -86,8 +75,9 @@ class Torso(eqx.Module):
         for stack, (shape, _) in zip(self._scaled_stacks(), self.images, strict=True):
             # A critic's pixels are joined to an action, whose gradient would else be taken through them.
             image = jax.lax.stop_gradient(x[:, start : start + math.prod(shape)])
+            apply = convolve if is_large(shape) else convolve_patches
             for layer in stack:
-                image = jax.nn.relu(convolve(image, layer, self.bfloat16) + layer.bias)
+                image = jax.nn.relu(apply(image, layer) + layer.bias)
             parts.append(image.reshape(len(x), -1))
             start += math.prod(shape)
         rest: Any = x[:, start:].astype(jnp.float32)

@@ -1,0 +1,1 @@
+"""Tables, figures and one HTML page from a study or a run."""

@@ -1,0 +1,1 @@
+"""Many runs on Dask, with what they have in common computed once."""

@@ -1,0 +1,124 @@
+"""`run_study`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import loky
+
+from offbeat.errors import InputError
+from offbeat.folder import locked, write_json
+from offbeat.recipes.plan import recipe_name
+from offbeat.settings import Positive, read
+from offbeat.study.cluster import check_shared, connect, run_jobs
+from offbeat.study.jobs import RECORDS, RUNS, SHARED, Graph, Job, build_graph
+from offbeat.study.results import MANIFEST, Results
+from offbeat.study.spec import Study, load_study
+
+
+@dataclass(frozen=True)
+class JobEnded:
+    title: str
+    failure: str | None
+    ended: int
+    """How many jobs have ended in this call, out of `total`."""
+    total: int
+
+
+def run_study(
+    study: str | Path | Mapping[str, Any],
+    out: str | Path,
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    on_job: Callable[[JobEnded], object] | None = None,
+) -> Results:
+    """Run every method on every task and seed, doing only what `out` does not hold yet.
+
+    A run that fails stops no other: see `Results.failures`. Workers are spawned processes, so a script must
+    call this under `if __name__ == "__main__":`.
+
+    Args:
+        study: A preset's name, a TOML file, or a mapping with that file's keys.
+        out: The study's folder. Studies that use the same one share their work.
+        workers: How many processes to start on this machine; by default one for each core.
+        scheduler: The address of a running Dask scheduler, whose workers reach `out` by the same path.
+        on_job: Called with a `JobEnded` as each job ends.
+    """
+    if workers is not None and scheduler is not None:
+        raise InputError("A scheduler has its own workers: give workers or scheduler, not both.")
+    count, spec, folder = worker_count(workers), load_study(study), Path(out).resolve()
+    _check_is_ours(folder)
+    graph = build_graph(spec, folder)
+    with locked(folder):
+        manifest, failures = folder / f"{spec.name}{MANIFEST}", dict[Job, str]()
+        write_json(manifest, _manifest(spec, graph, folder, failures))
+        if graph.pending:
+            with connect(min(count, len(graph.pending)), scheduler) as client:
+                check_shared(client, manifest)
+                for ended, (job, failure) in enumerate(run_jobs(client, graph.pending), 1):
+                    if failure:
+                        failures[job] = failure
+                        write_json(manifest, _manifest(spec, graph, folder, failures))
+                    if on_job:
+                        on_job(JobEnded(job.title, failure, ended, len(graph.pending)))
+        results = Results(out, spec.name)
+        results.write_scores(folder / f"{spec.name}.scores.csv")
+    return results
+
+
+def worker_count(workers: int | None) -> int:
+    return loky.cpu_count() if workers is None else read("workers", workers, Positive[int])
+
+
+def _check_is_ours(folder: Path) -> None:
+    if folder.is_file():
+        raise InputError(f"{folder} is a file: choose a folder for the study.")
+    taken = any((folder / name).exists() for name in (RUNS, SHARED, RECORDS, "run.json"))
+    if taken and not any(folder.glob(f"*{MANIFEST}")):
+        raise InputError(f"{folder} holds files that are not a study's: choose another folder.")
+
+
+def _manifest(study: Study, graph: Graph, folder: Path, failures: Mapping[Job, str]) -> dict[str, Any]:
+    def inside(path: Path | None) -> str | None:
+        return path and path.relative_to(folder).as_posix()
+
+    return {
+        "title": study.title,
+        "about": study.about,
+        "reference": study.reference,
+        "paper_scale": study.paper_scale,
+        "tasks": [
+            {
+                "label": task.label,
+                "reference": task.reference,
+                "episodes": task.episodes,
+                "random": inside(graph.random[task.label].record),
+            }
+            for task in study.tasks
+            if task.label in graph.random
+        ],
+        "methods": [
+            {
+                "label": method.label,
+                "recipe": recipe_name(method.recipe),
+                "budget": method.budget,
+                "variant": method.variant,
+                "versus": method.versus,
+                "paper": method.paper,
+            }
+            for method in study.methods
+        ],
+        "runs": [
+            {
+                "task": cell.task.label,
+                "method": cell.method.label,
+                "seed": cell.seed,
+                "record": inside(cell.job.record),
+                "folder": inside(cell.job.folder),
+                "failure": failures.get(cell.job),
+            }
+            for cell in graph.cells
+        ],
+    }

@@ -1,0 +1,100 @@
+"""A study's folder, as its reader sees it: a manifest that names the runs, and a record for each."""
+
+import csv
+import io
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from offbeat.errors import InputError, unknown
+from offbeat.folder import read_json, write_bytes
+
+MANIFEST = ".study.json"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One method on one task with one seed."""
+
+    task: str
+    method: str
+    seed: int
+    record: Mapping[str, Any] | None
+    """Its `score`, `returns`, `spent`, `stages` and `curve`; None until the run has finished."""
+    folder: Path | None = None
+    """`Run(folder)` opens it."""
+    failure: str | None = None
+
+    @property
+    def score(self) -> float | None:
+        """The mean return of fresh, uncharged episodes."""
+        return None if self.record is None else self.record.get("score")
+
+
+class Results:
+    """What `run_study` returns. `Results(folder)` opens the study that last ran there, finished or not."""
+
+    def __init__(self, folder: str | Path, study: str | None = None) -> None:
+        self.folder = Path(folder)
+        paths = sorted(self.folder.glob(f"*{MANIFEST}"), key=lambda path: path.stat().st_mtime)
+        found = {path.name.removesuffix(MANIFEST): path for path in paths}
+        if not found:
+            raise InputError(f"{folder} holds neither a study nor a run: give the folder passed as --out.")
+        self.name = list(found)[-1] if study is None else study
+        if self.name not in found:
+            raise unknown(f"study in {folder}:", self.name, found)
+        self.manifest = read_json(found[self.name])
+        self.outcomes = [
+            Outcome(
+                run["task"],
+                run["method"],
+                run["seed"],
+                self._record(run["record"]),
+                self.folder / run["folder"],
+                run["failure"],
+            )
+            for run in self.manifest["runs"]
+        ]
+        self.random = {task["label"]: self._record(task["random"]) for task in self.manifest["tasks"]}
+        """A random policy's record on each task."""
+
+    def _record(self, name: str) -> dict[str, Any] | None:
+        return read_json(self.folder / name) if (self.folder / name).exists() else None
+
+    @property
+    def failures(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.failure and outcome.record is None]
+
+    def scores(self) -> list[dict[str, Any]]:
+        """A row for each finished run, after one for each task's random policy."""
+        rows = [
+            {"task": task, "method": "random", "seed": 0, "score": record["score"], "steps": 0}
+            for task, record in self.random.items()
+            if record
+        ]
+        for outcome in self.outcomes:
+            if outcome.record:
+                row = {"task": outcome.task, "method": outcome.method, "seed": outcome.seed}
+                rows.append(row | {"score": outcome.score, "steps": sum(outcome.record["spent"].values())})
+        return rows
+
+    def write_scores(self, path: str | Path) -> None:
+        """`scores` as CSV."""
+        columns = ["task", "method", "seed", "score", "steps"]
+        write_bytes(Path(path), as_csv([columns, *(list(row.values()) for row in self.scores())]).encode())
+
+    def __repr__(self) -> str:
+        return f"Results({str(self.folder)!r}, {self.name!r})"
+
+
+def as_csv(rows: list[list[Any]]) -> str:
+    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    text = io.StringIO()
+    safe = ([f"'{cell}" if is_formula(cell) else cell for cell in row] for row in rows)
+    csv.writer(text, lineterminator="\n").writerows(safe)
+    return text.getvalue()
+
+
+def is_formula(cell: Any) -> bool:
+    return isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))

@@ -1,0 +1,151 @@
+"""What the runs of a study have in common is computed once, and changes no bit. The jobs run in-process."""
+
+from dataclasses import dataclass, replace
+
+import cloudpickle
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from toys import SMALL, TINY_SAC, policy_bytes, slide, tiny
+
+import offbeat
+from offbeat.stages import snapshots
+from offbeat.stages.trainer import Trainer
+from offbeat.study.jobs import build_graph
+from offbeat.study.sharing import trace, trunk_of
+from offbeat.study.spec import load_study
+from offbeat.study.work import work
+
+
+def method(recipe, budget, label=None, **settings):
+    settings = {key.replace("__", "."): value for key, value in settings.items()}
+    settings = {**tiny(recipe), "online.warmup": 40, **settings}
+    return {"recipe": recipe, "budget": budget, "label": label or f"{recipe}@{budget}", "settings": settings}
+
+
+def study(*methods, **more):
+    task = {"env": slide, "env_args": {"length": 7, "ragged": True, **more.pop("env_args", {})}}
+    common = {"tasks": [task], "seeds": 1, "episodes": 2, "monitor": 100, "monitor_episodes": 1}
+    return load_study({**common, "method": list(methods), **more})
+
+
+BUFFER = {"online__steps": 200, "select__steps": 80, "offline__updates": 200, "offline__snapshots": 4}
+METHODS = [
+    method("sac", 400),
+    method("sac", 333),  # ends inside a block
+    method("sac-val", 300, select__steps=80),
+    method("iql-buffer", 280, **BUFFER),
+    method("iql-buffer", 200, **{**BUFFER, "select__steps": 0, "offline__snapshots": 1}),
+    method("iql-buffer-ft", 340, **BUFFER),
+]
+
+
+@pytest.fixture
+def updates(monkeypatch):
+    """How many updates each class of learner has made."""
+    counts, update = {}, Trainer.update
+
+    def counted(self, count):
+        counts[type(self.learner).__name__] = counts.get(type(self.learner).__name__, 0) + max(count, 0)
+        update(self, count)
+
+    monkeypatch.setattr(Trainer, "update", counted)
+    return counts
+
+
+def run_here(spec, out):
+    graph = build_graph(spec, out)
+    return graph, [work(cloudpickle.dumps(replace(job, after=[]))) for job in graph.pending]
+
+
+def assert_same_as_separate(cell, folder):
+    task, settings = cell.task, cell.method.settings
+    alone = offbeat.train(
+        *(slide, cell.method.budget, cell.method.recipe, cell.seed, folder, settings),
+        env_args={"length": 7, "ragged": True},
+        monitor=task.monitor,
+        monitor_episodes=task.monitor_episodes,
+    )
+    shared = offbeat.Run(cell.job.folder)
+    assert policy_bytes(shared) == policy_bytes(alone)
+    assert shared.spent == alone.spent
+    assert shared.curve == alone.curve
+    assert shared.result["stages"] == alone.result["stages"]
+    ours, theirs = shared.dataset.steps, alone.dataset.steps
+    assert ours.notes == theirs.notes
+    assert ours.size == theirs.size
+    for name in ("observation-0", "episode", "flags"):
+        assert np.array_equal(ours.columns[name][: ours.size], theirs.columns[name][: theirs.size])
+
+
+def test_shared_runs_make_each_update_once_and_equal_separate_ones(tmp_path, updates):
+    graph, failures = run_here(study(*METHODS), tmp_path / "study")
+    assert not any(failures)
+    finetuning = offbeat.Run(graph.cells[-1].job.folder).spent["finetune"]
+    assert updates == {"SAC": (400 - 40) + (333 - 320), "IQL": 200 + finetuning}
+    for at, cell in enumerate(graph.cells):
+        assert_same_as_separate(cell, tmp_path / str(at))
+
+
+def test_an_extended_study_computes_only_what_is_new(tmp_path, updates):
+    run_here(study(METHODS[0], METHODS[3]), tmp_path)
+    assert build_graph(study(METHODS[0], METHODS[3]), tmp_path).pending == []
+
+    updates.clear()
+    longer = study(METHODS[0], METHODS[3], METHODS[5], method("sac", 500))
+    graph, failures = run_here(longer, tmp_path)
+    assert not any(failures)
+    assert updates == {"SAC": 500 - 380, "IQL": 60}  # from the last snapshot before the cut episode
+    for cell in graph.cells[2:]:
+        assert_same_as_separate(cell, tmp_path / cell.method.label)
+
+    updates.clear()
+    graph, _ = run_here(study(method("sac", 260)), tmp_path)
+    assert updates == {"SAC": 260 - 200}
+    assert_same_as_separate(graph.cells[0], tmp_path / "between")
+
+    assert {job.seed for job in build_graph(study(METHODS[0], seeds=2), tmp_path).pending} == {1}
+
+
+@pytest.mark.parametrize("call", [150, 200, 230, 280])
+def test_a_cut_episode_is_retaken(tmp_path, monkeypatch, call):
+    monkeypatch.setattr(snapshots, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+    spec = study(METHODS[5], monitor=0, env_args={"tally": str(tmp_path / "tally"), "fault": "raise"})
+    task = replace(spec.tasks[0], env_args={**spec.tasks[0].env_args, "at": (call,)})
+    graph = build_graph(replace(spec, tasks=(task,)), tmp_path / "study")
+    failures = []
+    for job in (job for job in graph.pending if job.stages):
+        while failure := work(cloudpickle.dumps(replace(job, after=[]))):
+            failures.append(failure)
+    assert len(failures) == 1
+    assert "the rig is gone" in failures[0]
+    assert_same_as_separate(graph.cells[0], tmp_path / "alone")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scheduled(offbeat.SAC):
+    def init(self, key, setup):
+        state = super().init(key, setup)
+        cooler = state.log_temperature.weights - jnp.minimum(setup.updates, 1000) / 1000
+        return state._replace(log_temperature=type(state.log_temperature).of(cooler))
+
+
+def test_only_a_stage_that_ignores_its_length_has_a_trunk():
+    spaces = offbeat.spaces.Spaces(slide().observation_space, slide().action_space)
+    stage = offbeat.Online(TINY_SAC, steps=100, warmup=20, snapshots=1)
+    assert trunk_of(stage, spaces) == trunk_of(replace(stage, steps=300, snapshots=3), spaces) is not None
+    assert trunk_of(stage, spaces) != trunk_of(replace(stage, warmup=40), spaces)
+    assert trunk_of(replace(stage, learner=Scheduled(**SMALL)), spaces) is None
+    assert trunk_of(replace(stage, block="episode"), spaces) is None
+
+
+def test_offline_stages_are_the_same_only_if_their_snapshots_split_no_call():
+    spaces = offbeat.spaces.Spaces(slide().observation_space, slide().action_space)
+
+    def traced(snapshots):
+        return trace(
+            [offbeat.Offline(TINY_SAC, updates=200, snapshots=snapshots), offbeat.Select(steps=9)], spaces
+        )
+
+    assert traced(1)[0] == traced(4)[0] != traced(3)[0]
+    assert traced(1)[1] != traced(4)[1]

@@ -3,7 +3,7 @@
 import contextlib
 import signal
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from offbeat.errors import InputError
 from offbeat.events import Events, Stopped
 from offbeat.folder import write_bytes, write_json
 from offbeat.learners.base import Saved
+from offbeat.recipes.parts import describe, is_ours
 from offbeat.recipes.plan import Plan, steps_of
 from offbeat.run import POLICY, RESULT, SNAPSHOTS, Run
 from offbeat.spaces import Spaces
@@ -63,16 +64,26 @@ class HeadStart:
         return carry
 
 
-def rehearse(plan: Plan, spaces: Spaces, bfloat16: bool, copies: int, learners: Mapping[str, Path]) -> None:
-    """Compile every learner and try every hand-over, so that neither can fail after a step is paid for."""
+def rehearse(
+    plan: Plan, spaces: Spaces, bfloat16: bool, copies: int, learners: Mapping[str, Path], live: bool
+) -> None:
+    """Compile the learners and try every hand-over, so that neither can fail after a step is paid for."""
     states: dict[str, Saved] = {cls: read_state(path) for cls, path in learners.items()}
+    stages = [stage for stage in plan.stages if isinstance(stage, Training)]
+    if not (live or states) and all(_can_wait(stage, stages) for stage in stages[1:]):
+        del stages[1:]
     done = set()
-    for stage in plan.stages:
-        if isinstance(stage, Training):
-            earlier = stage.inherited(states)
-            if (key := (stage.learner, stage.online, stage.chunk(copies), earlier is None)) not in done:
-                states[type(stage.learner).__name__] = stage.rehearse(spaces, bfloat16, copies, earlier)
-            done.add(key)
+    for stage in stages:
+        earlier = stage.inherited(states)
+        if (key := (stage.learner, stage.online, stage.chunk(copies), earlier is None)) not in done:
+            states[type(stage.learner).__name__] = stage.rehearse(spaces, bfloat16, copies, earlier)
+        done.add(key)
+
+
+def _can_wait(stage: Training, stages: Sequence[Training]) -> bool:
+    """Our own offline learners cannot fail to compile, so those that take over nothing can wait."""
+    others = {type(other.learner).__name__: True for other in stages if other is not stage}
+    return not stage.online and not stage.inherited(others) and is_ours(describe(stage))
 
 
 def run_stages(plan: Plan, context: Context, carry: Carry, folder: Path, keep_snapshots: bool) -> None:

@@ -126,7 +126,7 @@ def train(
             plan, bfloat16 = stored_plan(folder, stored, header, plan), stored["bfloat16"]
             if Run(folder).finished:
                 return Run(folder)
-        rehearse(plan, spaces, bfloat16, envs, head_start.learners)
+        rehearse(plan, spaces, bfloat16, envs, head_start.learners, live=copies[0].make is None)
         listeners = [on_event] if on_event else []
         if tensorboard:
             listeners.append(stack.enter_context(tensorboard_listener(folder / "tensorboard")))

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from offbeat.cli import evaluate, lists, train
+from offbeat.cli import collect, data, evaluate, export, improve, lists, study, train
 from offbeat.errors import OffbeatError
 
 app = App(
@@ -16,7 +16,17 @@ app = App(
     suppress_keyboard_interrupt=False,
     default_parameter=Parameter(negative=()),
 )
-for _command in (train.train, evaluate.evaluate, lists.recipes, lists.tasks):
+for _command in (
+    train.train,
+    evaluate.evaluate,
+    collect.collect,
+    study.study,
+    improve.improve,
+    export.export,
+    data.data,
+    lists.recipes,
+    lists.tasks,
+):
     app.command(_command)
 
 

@@ -1,7 +1,7 @@
 """Implicit Q-learning."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,9 +15,11 @@ from offbeat.nets.distributions import gaussian_log_density
 from offbeat.nets.mlp import MLP
 from offbeat.policy.actors import Gaussian
 from offbeat.policy.layers import Tanh
-from offbeat.settings import Positive, Share, Widths
+from offbeat.settings import Positive, Range, Share, Widths
 
 MOST_WEIGHT = 100.0
+
+Dropout = Annotated[float, Range("from 0 to below 1", lambda share: 0 <= share < 1)]
 
 
 class GaussianPolicy(NamedTuple):
@@ -65,10 +67,10 @@ class IQL(Learner):
     """How far V leans toward the best logged actions; 0.5 is their mean."""
     inverse_temperature: float = 3.0
     """How strongly the policy prefers actions of high advantage; 0 clones the data."""
-    dropout: Share = 0.0
+    dropout: Dropout = 0.0
     """In the policy's loss only."""
     reward_scale: Positive[float] | Literal["returns"] = "returns"
-    """What rewards are multiplied by. `returns` is the horizon over the range of the data's returns."""
+    """What rewards are multiplied by. `returns` follows from their range in the data; see `scale_by_returns`."""
 
     def init(self, key: Array, setup: Setup) -> IQLState:
         policy_key, value_key, critic_key = jax.random.split(key, 3)
@@ -136,8 +138,8 @@ def expectile_loss(residual: Array, expectile: float) -> Array:
 
 
 def scale_by_returns(setup: Setup) -> Array:
-    """Spreads the data's returns over the horizon. If they are all equal, the largest reward becomes 1."""
+    """Spreads the returns over the horizon, or at least 100. Equal returns make the largest reward 1."""
     data = setup.statistics
     span, largest = data.return_max - data.return_min, jnp.maximum(data.reward_max, -data.reward_min)
     distinct = span > 1e-3 * largest
-    return jnp.where(distinct, setup.horizon / span, jnp.where(largest > 0, 1 / largest, 1))
+    return jnp.where(distinct, jnp.maximum(setup.horizon, 100) / span, jnp.where(largest > 0, 1 / largest, 1))

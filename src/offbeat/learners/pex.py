@@ -9,7 +9,7 @@ from jax import Array
 
 from offbeat.data.replay import Batch, Needs
 from offbeat.learners.base import Learner, Metrics, Saved, Setup
-from offbeat.learners.iql import IQL, GaussianPolicy, Values
+from offbeat.learners.iql import IQL, Dropout, GaussianPolicy, Values
 from offbeat.nets.adam import Trained
 from offbeat.nets.critics import least_value
 from offbeat.policy.actors import BestProposal, Gaussian
@@ -34,7 +34,7 @@ class PEX(Learner):
     expectile: Share = IQL.expectile
     inverse_temperature: float = IQL.inverse_temperature
     """How strongly the new policy prefers actions of high advantage."""
-    dropout: Share = IQL.dropout
+    dropout: Dropout = IQL.dropout
     reward_scale: Positive[float] | Literal["returns"] = IQL.reward_scale
     """A hand-over replaces it with the scale that the critics were trained in."""
     choice_inverse_temperature: Positive[float] = 10.0

@@ -37,11 +37,15 @@ class SAC(Learner):
     initial_temperature: Positive[float] = 1.0
     target_entropy: float = -0.5
     """For each dimension of the action."""
+    layer_norm: bool = False
+    """In the critics' hidden layers."""
+    policy_share: Share = 1.0
+    """The share of each batch that the policy learns from. Less is faster."""
 
     def init(self, key: Array, setup: Setup) -> SACState:
         policy_key, critic_key = jax.random.split(key)
         policy = setup.network(policy_key, self.hidden, 2 * setup.actions, output_gain=1.0)
-        critics = setup.critics(critic_key, self.hidden)
+        critics = setup.critics(critic_key, self.hidden, layer_norm=self.layer_norm)
         log_temperature = jnp.log(jnp.float32(self.initial_temperature))
         return SACState(Trained.of(policy), Trained.of(critics), critics, Trained.of(log_temperature))
 
@@ -53,8 +57,11 @@ class SAC(Learner):
         critics, critic_loss, value = state.critics.minimise(
             lambda critics: td_loss(critics, batch.observation, batch.action, target), self.learning_rate
         )
+        some = slice(max(1, round(self.policy_share * len(noise))))
         policy, policy_loss, entropy = state.policy.minimise(
-            lambda policy: soft_policy_loss(policy, critics.weights, batch.observation, noise, temperature),
+            lambda policy: soft_policy_loss(
+                policy, critics.weights, batch.observation[some], noise[some], temperature
+            ),
             self.learning_rate,
         )
         excess = entropy - self.target_entropy * batch.action.shape[-1]

@@ -1,9 +1,9 @@
 """Weights together with the state of the Adam optimiser that trains them."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -11,7 +11,9 @@ from jax import Array
 Weights = TypeVar("Weights")
 
 
-class Trained(eqx.Module, Generic[Weights]):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Trained(Generic[Weights]):
     """Adam is written out so that its bias corrections are scalars: two divisions fewer for each weight."""
 
     weights: Weights

@@ -16,7 +16,8 @@ def gaussian_log_density(noise: Array, log_std: Array) -> Array:
 
 def tanh_gaussian(output: Array, noise: Array, least_log_std: float) -> tuple[Array, Array]:
     """An action and its log density, from a network's means and log standard deviations and unit noise."""
-    mean, log_std = jnp.split(output, 2, axis=-1)
+    # Without the barrier, the backward pass is fused into the split's and is not vectorised.
+    mean, log_std = jax.lax.optimization_barrier(jnp.split(output, 2, axis=-1))
     log_std = jnp.clip(log_std, least_log_std, TanhGaussian.MOST_LOG_STD)
     point = mean + jnp.exp(log_std) * noise
     log_slope = 2 * (math.log(2) - point - jax.nn.softplus(-2 * point))  # log(1 - tanh²), without overflow

@@ -56,7 +56,7 @@ class MLP(eqx.Module):
                 x *= jax.random.bernoulli(jax.random.fold_in(key, index), 1 - dropout, x.shape) / (
                     1 - dropout
                 )
-        return (x @ self.layers[-1].weight + self.layers[-1].bias).reshape(*leading, -1)
+        return (product(x, self.layers[-1].weight, False) + self.layers[-1].bias).reshape(*leading, -1)
 
     def frozen(self) -> Network:
         """The same function, as a policy's layers."""

@@ -18,7 +18,9 @@ def has_bfloat16() -> bool:
 
 def product(x: Array, weight: Array, bfloat16: bool) -> Array:
     """`x @ weight` as float32, with both rounded to bfloat16 first if asked, in the backward pass too."""
-    return _rounded_product(x, weight) if bfloat16 else x @ weight
+    if bfloat16:
+        return _rounded_product(x, weight)
+    return _narrow_product(x, weight) if 1 < weight.shape[1] <= weight.shape[0] // 4 else x @ weight
 
 
 def _contract(left: Array, right: Array, left_axis: int, right_axis: int) -> Array:
@@ -43,3 +45,17 @@ def _rounded_product(x: Array, weight: Array) -> Array:
 
 
 _rounded_product.defvjp(_forward, _backward)
+
+
+@jax.custom_vjp
+def _narrow_product(x: Array, weight: Array) -> Array:
+    return x @ weight
+
+
+def _narrow_backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
+    """Transposes the two narrow arrays, where XLA would transpose the wide one."""
+    (x, weight), as_it_is = saved, jax.lax.optimization_barrier
+    return gradient @ weight.T, as_it_is(as_it_is(gradient.T) @ x).T
+
+
+_narrow_product.defvjp(lambda x, weight: (x @ weight, (x, weight)), _narrow_backward)

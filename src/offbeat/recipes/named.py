@@ -29,7 +29,7 @@ def _process(label: str, summary: str, offline: str, data: str, finetune: bool =
 RECIPES = {
     "auto": Named(
         "",
-        "The default; today iql-buffer, or for discrete actions Rainbow and selection",
+        "The default: NormSAC, or Rainbow for discrete actions, then selection",
         "auto",
         lambda module: module.auto,
     ),

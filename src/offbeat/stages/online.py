@@ -40,6 +40,8 @@ class Online(Training):
     updates_per_step: Positive[float] = 1.0
     baseline_noise: Share = 0.1
     """How far the baseline's warm-up actions are disturbed; see `Collect.noise`."""
+    late: Share = 1.0
+    """The last share of the stage, over which the candidates are spread."""
     also_at: tuple[Positive[int], ...] = ()
     """More step counts at which to leave a candidate."""
 
@@ -63,7 +65,9 @@ class Online(Training):
 
     def marks(self, copies: int) -> list[int]:
         """The step counts at which candidates are left."""
-        even = evenly(self.warmup or 0, self.steps or 0, self.snapshots or 1, self.block_steps(copies))
+        warmup, steps, block = self.warmup or 0, self.steps or 0, self.block_steps(copies)
+        start = warmup + int((1 - self.late) * (steps - warmup)) // block * block
+        even = evenly(start, steps, self.snapshots or 1, block)
         return sorted({*even, *(mark for mark in self.also_at if mark < even[-1])})
 
     def run(self, context: Context, carry: Carry) -> Carry:

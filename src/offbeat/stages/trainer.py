@@ -92,7 +92,7 @@ class Trainer:
         if self._running is None:
             return
         (metrics, count), self._running = self._running, None
-        jax.block_until_ready(self.state)
+        jax.block_until_ready(metrics or self.state)  # they finish together, and metrics are fewer
         rows = {name: np.asarray(metric)[:count] for name, metric in metrics.items()}
         means = {name: float(values.mean()) for name, values in rows.items()}
         for name, mean in means.items():

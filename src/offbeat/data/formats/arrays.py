@@ -1,0 +1,119 @@
+"""Data frames, records and dicts of arrays, and the files that hold such dicts: HDF5 and NPZ."""
+
+import json
+import zipfile
+from collections.abc import Iterable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from offbeat.data.formats.table import TEXT, Cells, Table, flatten
+from offbeat.errors import InputError, require
+
+
+def read_arrays(source: str, arrays: Mapping[Any, Any]) -> Table:
+    """Whatever has another length than the actions, such as D4RL's metadata, is no column."""
+    flat = flatten(arrays)
+    sizes = {
+        name: len(value) for name, value in flat.items() if getattr(value, "shape", 1) and _is_list(value)
+    }
+    if not any(sizes.values()):
+        raise InputError(f"{source} holds no rows.")
+    lengths = list(sizes.values())
+    size = sizes.get("actions") or max(lengths, key=lengths.count)
+    columns = {name: partial(_cells, source, name, flat[name], size) for name in sizes}
+    return Table(source, size, dict(columns), nested=set(flat) - set(arrays))
+
+
+def read_frame(source: str, frame: Any) -> Table:
+    """A data frame of pandas, Polars or Arrow. A named index counts as columns, as does one of dates."""
+    index = getattr(frame, "index", None)
+    if index is not None and (any(index.names) or index.dtype.kind == "M"):
+        names = [name or ("timestamp" if index.dtype.kind == "M" else "index") for name in index.names]
+        frame = frame.reset_index(names=names, drop=set(names) <= set(frame.columns))
+    names = list(getattr(frame, "column_names", frame.columns))
+    table = read_arrays(source, {name: frame[name] for name in names})
+    table.repeated = {str(name) for name in names if names.count(name) > 1}
+    return table
+
+
+def read_records(source: str, records: Iterable[tuple[int, Any]]) -> Table:
+    """Numbered objects, each a row. A key that one lacks is an empty cell."""
+    lines, rows, outer = [], [], set()
+    for line, record in records:
+        if not isinstance(record, Mapping):
+            raise InputError(f"{source}, row {line}: {record!r:.40} is not an object with named values.")
+        lines.append(line)
+        rows.append(flatten(record))
+        outer.update(map(str.strip, record))
+    names = dict.fromkeys(name for row in rows for name in row)
+    table = read_arrays(source, {name: [row.get(name) for row in rows] for name in names})
+    table.lines, table.nested = np.array(lines), set(names) - outer
+    return table
+
+
+def read_hdf5(path: Path) -> Table:
+    h5py = require("h5py", "datasets", "Reading HDF5")
+    arrays = {}
+
+    def keep(name: str, item: Any) -> None:
+        # An external or virtual array would read from other files that this one names.
+        if isinstance(item, h5py.Dataset) and not (item.external or item.is_virtual):
+            arrays[name.replace("/", ".")] = item[()]
+
+    try:
+        with h5py.File(path, "r") as file:
+            file.visititems(keep)
+    except OSError as error:
+        raise InputError(f"Cannot read {path} as HDF5 ({error}).") from error
+    table = read_arrays(str(path), arrays)
+    table.nested = {name for name in arrays if "." in name}
+    return table
+
+
+def read_npz(path: Path) -> Table:
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            arrays = dict(file)
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"Cannot read {path}: save plain arrays of numbers or text with numpy.savez."
+        ) from error
+    return read_arrays(str(path), arrays)
+
+
+def as_cells(values: Any) -> Cells:
+    """Numbers and dates as they are, and anything else as text."""
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.astype(np.result_type(values, np.float32) if values.dtype.kind in "biuf" else object)
+        values = values.filled(np.nan)
+    try:
+        array = np.asarray(values)
+        if array.dtype == object:
+            array = np.array(array.tolist())
+    except ValueError:
+        array = np.fromiter(values, object)
+    if array.dtype.kind in "biufMm":
+        return array
+    return array.astype(TEXT) if array.dtype.kind == "S" else np.array(list(map(_text, values)), TEXT)
+
+
+def _cells(source: str, name: str, values: Any, size: int) -> Cells:
+    if len(values) != size:
+        raise InputError(
+            f'{source}: "{name}" has {len(values):,} rows, and the others {size:,}. Give each a row for '
+            'every step, with the observations after the steps in "next_observations".'
+        )
+    return as_cells(values)
+
+
+def _is_list(value: Any) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str | bytes)
+
+
+def _text(value: Any) -> str:
+    if _is_list(value):
+        return json.dumps(value, default=lambda part: part.tolist() if hasattr(part, "tolist") else str(part))
+    return "" if value is None else str(value)

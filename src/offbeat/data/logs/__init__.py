@@ -1,0 +1,1 @@
+"""From a log's rows and columns to episodes."""

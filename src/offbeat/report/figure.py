@@ -1,0 +1,143 @@
+"""A figure of one or more panels: an SVG for each, so that a page can reflow them, and one PDF for all."""
+
+import contextlib
+import io
+import math
+import textwrap
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from offbeat.errors import require
+from offbeat.report.table import printable
+
+# Told apart with the common kinds of colour blindness (Okabe and Ito, and Tol's muted scheme).
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255", "#555555")
+_DASHES = ("solid", "dashed", "dotted")
+_WIDTH, _LEFT, _RIGHT, _BOTTOM, _TOP, _LINE = 3.7, 0.62, 0.16, 0.46, 0.3, 0.19  # inches
+_MOST_COLUMNS = 4
+_NAME_WIDTH = 24  # characters
+_STYLE = {
+    "text.parse_math": False,
+    "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#888888",
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#ececec",
+    "xtick.labelsize": 8,
+    "ytick.labelsize": 8,
+    "lines.linewidth": 1.4,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "offbeat",
+    "pdf.fonttype": 42,  # many publishers refuse Matplotlib's default, Type 3
+}
+
+
+class Pen(NamedTuple):
+    colour: str
+    dash: str
+
+
+def pens(names: Sequence[str]) -> dict[str, Pen]:
+    """A look for each name: other colours first, and then other dashes."""
+    count = len(_COLOURS)
+    return {
+        name: Pen(_COLOURS[at % count], _DASHES[at // count % len(_DASHES)]) for at, name in enumerate(names)
+    }
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    draw: Callable[[Any], object]
+    """Takes Matplotlib's `Axes`."""
+    x: str = ""
+    y: str = ""
+    rows: Sequence[str] = ()
+    """Names in place of a y axis, from the top down, for what is drawn at y = 0, 1, ..."""
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    """Of its file."""
+    title: str
+    panels: Sequence[Panel]
+    legend: Mapping[str, Pen] = field(default_factory=dict)
+    note: str = ""
+
+    def svgs(self) -> list[bytes]:
+        with _canvas() as new:
+            return [_saved(self._grid(new, [panel], 1), "svg", Date=None) for panel in self.panels]
+
+    def pdf(self) -> bytes:
+        count = len(self.panels)
+        columns = math.ceil(count / math.ceil(count / _MOST_COLUMNS))
+        with _canvas() as new:
+            from matplotlib.lines import Line2D
+
+            longest = max((len(name) for name in self.legend), default=0)
+            across = max(1, int(columns * _WIDTH / (0.7 + 0.075 * longest)))
+            figure = self._grid(new, self.panels, columns, math.ceil(len(self.legend) / across))
+            if self.legend:
+                lines = [Line2D([], [], color=pen.colour, linestyle=pen.dash) for pen in self.legend.values()]
+                legend = figure.legend(
+                    lines, ["-"] * len(lines), loc="lower center", ncols=across, frameon=False
+                )
+                for text, name in zip(legend.get_texts(), self.legend, strict=True):
+                    text.set_text(printable(name))  # as a label, one that begins with _ might be hidden
+            return _saved(figure, "pdf", CreationDate=None)
+
+    def _grid(self, new: Any, panels: Sequence[Panel], columns: int, legend_lines: int = 0) -> Any:
+        """Margins are worked out here, as Matplotlib's own layout would draw everything twice."""
+        names = [_wrapped(name) for panel in self.panels for name in panel.rows]
+        letters = max((len(line) for name in names for line in name.splitlines()), default=0)
+        left = max(_LEFT, 0.2 + 0.068 * letters)
+        row = 0.1 + 0.14 * max((name.count("\n") + 1 for name in names), default=0)
+        inner = row * max(2, *(len(panel.rows) for panel in self.panels)) if names else 2.0
+        high, below = _BOTTOM + inner + _TOP, _LINE * (legend_lines + bool(legend_lines))
+        width, height = columns * _WIDTH, math.ceil(len(panels) / columns) * high + below
+        figure = new(figsize=(width, height))
+        for at, panel in enumerate(panels):
+            x, y = at % columns * _WIDTH + left, height - (at // columns + 1) * high + _BOTTOM
+            axes = figure.add_axes((x / width, y / height, (_WIDTH - left - _RIGHT) / width, inner / height))
+            axes.locator_params(nbins=4)
+            panel.draw(axes)
+            axes.set(xlabel=printable(panel.x), ylabel=printable(panel.y))
+            figure.text(
+                (x - left + 0.08) / width, (y + inner + 0.1) / height, _short(panel.title, 44), weight="bold"
+            )
+            if panel.rows:
+                axes.set_yticks(range(len(panel.rows)), map(_wrapped, panel.rows))
+                axes.set_ylim(len(panel.rows) - 0.5, -0.5)
+                axes.tick_params(axis="y", length=0)
+        return figure
+
+
+def _wrapped(name: str) -> str:
+    return textwrap.fill(_short(name, 3 * _NAME_WIDTH), _NAME_WIDTH)
+
+
+def _short(text: str, most: int) -> str:
+    """Keeps both ends, as the labels of a grid differ at their end."""
+    return printable(text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}")
+
+
+@contextlib.contextmanager
+def _canvas() -> Iterator[Any]:
+    """Matplotlib's `Figure` class, under our style whatever the user's own."""
+    style, figure = (require(f"matplotlib.{name}", "study", "A report") for name in ("style", "figure"))
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has fonts of its own
+        yield figure.Figure
+
+
+def _saved(figure: Any, kind: str, **metadata: None) -> bytes:
+    file = io.BytesIO()
+    figure.savefig(file, format=kind, metadata=metadata)
+    return file.getvalue()

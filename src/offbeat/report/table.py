@@ -1,0 +1,149 @@
+"""A table of text and numbers, and its forms as CSV, Markdown and LaTeX. Text stays text in each."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from offbeat.summary import number
+
+_LATEX = {
+    **{character: f"\\{character}" for character in "#$%&_{}"},
+    # Braces, because after \\ a bracket or a star would be read as its argument.
+    **{character: f"{{{character}}}" for character in "[]*"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+}
+_FORMULA = re.compile(r"'*\s*[=+@-]")
+
+
+@dataclass(frozen=True)
+class Number:
+    """A value with its standard `error` or its 95% `interval`."""
+
+    value: float
+    error: float | None = None
+    interval: tuple[float, float] | None = None
+    strong: bool = False
+    """Printed in bold."""
+
+    @property
+    def parts(self) -> tuple[str, str]:
+        """The value and its spread, rounded alike: three digits of the largest, or all before the point."""
+        size = max(map(abs, (self.value, self.error or 0, *(self.interval or ()))))
+        places = min(8, max(0, 2 - math.floor(math.log10(size)))) if 0 < size < math.inf else 0
+
+        def text(value: float) -> str:
+            return f"{value:z,.{places}f}"
+
+        if self.interval:
+            return text(self.value), f"[{text(self.interval[0])}, {text(self.interval[1])}]"
+        return text(self.value), "" if self.error is None else f"± {text(self.error)}"
+
+
+Cell = str | int | float | Number | None
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    """Of its files."""
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    note: str = ""
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [not any(isinstance(row[at], str) for row in self.rows) for at in range(len(self.header))]
+
+    def csv(self) -> str:
+        """Unrounded, with columns of their own for errors and intervals."""
+        columns = []
+        for at, name in enumerate(self.header):
+            cells = [row[at] for row in self.rows]
+            columns.append([name, *(cell.value if isinstance(cell, Number) else cell for cell in cells)])
+            errors = [getattr(cell, "error", None) for cell in cells]
+            lows, highs = (
+                [(getattr(cell, "interval", None) or [None] * 2)[end] for cell in cells] for end in (0, 1)
+            )
+            for suffix, values in (("se", errors), ("low", lows), ("high", highs)):
+                if any(value is not None for value in values):
+                    columns.append([f"{name} {suffix}", *values])
+        return as_csv(zip(*columns, strict=True))
+
+    def markdown(self) -> str:
+        def escaped(text: str) -> str:
+            return re.sub(r"[\\`*_\[\]<>|&~$]|:(?=//)|(?<=www)\.", r"\\\g<0>", printable(text))
+
+        def written(cell: Cell) -> str:
+            if isinstance(cell, Number):
+                value, spread = cell.parts
+                return f"{f'**{value}**' if cell.strong else value} {spread}".rstrip()
+            return escaped(cell_text(cell))
+
+        rule = ["---:" if numeric else "---" for numeric in self.numeric]
+        lines = [map(written, self.header), rule, *(map(written, row) for row in self.rows)]
+        grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        return f"**{escaped(self.title)}.** {escaped(self.note)}".rstrip() + f"\n\n{grid}\n"
+
+    def latex(self) -> str:
+        """A `table` environment, which needs the booktabs package."""
+
+        def escaped(text: str) -> str:
+            return "".join(_LATEX.get(character, character) for character in printable(text))
+
+        def written(cell: Cell) -> str:
+            if isinstance(cell, Number):
+                value, spread = (escaped(part).replace("-", "$-$") for part in cell.parts)
+                return " ".join(filter(None, [f"\\textbf{{{value}}}" if cell.strong else value, spread]))
+            return escaped(cell_text(cell))
+
+        header, *rows = (" & ".join(map(written, row)) + r" \\" for row in (self.header, *self.rows))
+        alignment = "".join("r" if numeric else "l" for numeric in self.numeric)
+        caption = escaped(f"{self.title}. {self.note}".rstrip())
+        lines = [
+            r"\begin{table}",
+            r"\centering",
+            f"\\caption{{{caption}}}",
+            f"\\begin{{tabular}}{{{alignment}}}",
+        ]
+        lines += [r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", r"\end{table}"]
+        return "\n".join(lines) + "\n"
+
+
+def cell_text(cell: Cell) -> str:
+    if isinstance(cell, Number):
+        return " ".join(cell.parts).rstrip()
+    if isinstance(cell, float):
+        return number(cell)
+    return f"{cell:,}" if isinstance(cell, int) else cell or ""
+
+
+def printable(text: str) -> str:
+    """On one line, and without the control characters that XML and TeX refuse."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def as_csv(rows: Iterable[Iterable[Any]]) -> str:
+    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    text = io.StringIO()
+    safe = (
+        [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
+        for row in rows
+    )
+    csv.writer(text).writerows(safe)
+    return text.getvalue().replace("\r\n", "\n")
+
+
+def from_csv(cell: str) -> str:
+    """A cell of `as_csv` as it was."""
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell

@@ -92,9 +92,9 @@ def _written_out(recipe: Sequence[Stage | Repeat], rounds: Any, kind: str) -> It
 
 
 def _all_names(stages: Sequence[Stage]) -> list[set[str]]:
-    """A `select` also answers to the stage whose snapshots it tries: `online_select`, `offline_select`."""
+    """A `select` or `collect` also answers to the stage that trained its policy, as in `online_select`."""
     names, trained = [], "start"
     for stage, name in zip(stages, stage_names(stages), strict=True):
         trained = name if isinstance(stage, Training) else trained
-        names.append({name, f"{trained}_select"} if name == "select" else {name})
+        names.append({name, f"{trained}_{name}"} if name in ("select", "collect") else {name})
     return names

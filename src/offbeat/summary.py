@@ -7,7 +7,7 @@ from typing import Any
 
 def summarise(run: dict[str, Any]) -> str:
     """`run` is what `Run.to_json` gives."""
-    return "\n".join(f"{label:<10}{text}" for label, text in _lines(run))
+    return "\n".join(f"{label:<10}{text}" for label, text in summary_lines(run))
 
 
 def number(value: float) -> str:
@@ -19,7 +19,7 @@ def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
 
-def _lines(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def summary_lines(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
     parts = ", ".join(f"{purpose} {steps:,}" for purpose, steps in run["spent"].items())
     yield "Steps", f"{sum(run['spent'].values()):,} of {run['budget']:,}" + (f": {parts}" if parts else "")
     if run["failed_steps"]:

@@ -27,6 +27,7 @@ from .learners.rainbow import Rainbow as Rainbow
 from .learners.sac import SAC as SAC
 from .policy.frozen import Policy as Policy
 from .policy.frozen import load_policy as load_policy
+from .report.write import write_report as write_report
 from .run import Run as Run
 from .stages.collect import Collect as Collect
 from .stages.keep import AboveMean as AboveMean

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from offbeat.cli import collect, data, evaluate, export, improve, lists, study, train
+from offbeat.cli import collect, data, evaluate, export, improve, lists, report, study, train
 from offbeat.errors import OffbeatError
 
 app = App(
@@ -21,6 +21,7 @@ for _command in (
     evaluate.evaluate,
     collect.collect,
     study.study,
+    report.report,
     improve.improve,
     export.export,
     data.data,

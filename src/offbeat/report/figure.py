@@ -15,6 +15,8 @@ from offbeat.report.table import printable
 # Told apart with the common kinds of colour blindness (Okabe and Ito, and Tol's muted scheme).
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255", "#555555")
 _DASHES = ("solid", "dashed", "dotted")
+MARKERS = {"●": "o", "▲": "^", "■": "s", "◆": "D", "▼": "v"}
+"""As a page shows them, and as Matplotlib calls them."""
 _WIDTH, _LEFT, _RIGHT, _BOTTOM, _TOP, _LINE = 3.7, 0.62, 0.16, 0.46, 0.3, 0.19  # inches
 _MOST_COLUMNS = 4
 _NAME_WIDTH = 24  # characters
@@ -40,7 +42,21 @@ _STYLE = {
 
 class Pen(NamedTuple):
     colour: str
-    dash: str
+    dash: str = "solid"
+    marker: str = ""
+    """One of `MARKERS`, in place of a line."""
+
+    @property
+    def style(self) -> dict[str, Any]:
+        """Keywords for Matplotlib's `plot`."""
+        if self.marker:
+            return {
+                "color": self.colour,
+                "linestyle": "none",
+                "marker": MARKERS[self.marker],
+                "markersize": 4.5,
+            }
+        return {"color": self.colour, "linestyle": self.dash}
 
 
 def pens(names: Sequence[str]) -> dict[str, Pen]:
@@ -85,7 +101,7 @@ class Figure:
             across = max(1, int(columns * _WIDTH / (0.7 + 0.075 * longest)))
             figure = self._grid(new, self.panels, columns, math.ceil(len(self.legend) / across))
             if self.legend:
-                lines = [Line2D([], [], color=pen.colour, linestyle=pen.dash) for pen in self.legend.values()]
+                lines = [Line2D([], [], **pen.style) for pen in self.legend.values()]
                 legend = figure.legend(
                     lines, ["-"] * len(lines), loc="lower center", ncols=across, frameon=False
                 )
@@ -117,6 +133,15 @@ class Figure:
                 axes.set_ylim(len(panel.rows) - 0.5, -0.5)
                 axes.tick_params(axis="y", length=0)
         return figure
+
+
+def steps_axis(axis: Any) -> None:
+    """Ticks such as 50K and 1.5M."""
+
+    def text(steps: float, _: object) -> str:
+        return f"{steps / 1e6:g}M" if steps >= 1e6 else f"{steps / 1e3:g}K" if steps >= 1e3 else f"{steps:g}"
+
+    axis.set_major_formatter(text)
 
 
 def _wrapped(name: str) -> str:

@@ -1,13 +1,11 @@
 """A table of text and numbers, and its forms as CSV, Markdown and LaTeX. Text stays text in each."""
 
-import csv
-import io
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from offbeat.study.scores import as_csv
 from offbeat.summary import number
 
 _LATEX = {
@@ -22,7 +20,6 @@ _LATEX = {
     "|": r"\textbar{}",
     "±": r"$\pm$",
 }
-_FORMULA = re.compile(r"'*\s*[=+@-]")
 
 
 @dataclass(frozen=True)
@@ -131,19 +128,3 @@ def cell_text(cell: Cell) -> str:
 def printable(text: str) -> str:
     """On one line, and without the control characters that XML and TeX refuse."""
     return "".join(character if character.isprintable() else " " for character in text)
-
-
-def as_csv(rows: Iterable[Iterable[Any]]) -> str:
-    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
-    text = io.StringIO()
-    safe = (
-        [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
-        for row in rows
-    )
-    csv.writer(text).writerows(safe)
-    return text.getvalue().replace("\r\n", "\n")
-
-
-def from_csv(cell: str) -> str:
-    """A cell of `as_csv` as it was."""
-    return cell.removeprefix("'") if _FORMULA.match(cell) else cell

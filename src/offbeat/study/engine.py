@@ -1,6 +1,6 @@
 """`run_study`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,11 +9,12 @@ import loky
 
 from offbeat.errors import InputError
 from offbeat.folder import locked, write_json
-from offbeat.recipes.plan import recipe_name
 from offbeat.settings import Positive, read
 from offbeat.study.cluster import check_shared, connect, run_jobs
 from offbeat.study.jobs import RECORDS, RUNS, SHARED, Graph, Job, build_graph
+from offbeat.study.outline import outline
 from offbeat.study.results import MANIFEST, Results
+from offbeat.study.scores import write_scores
 from offbeat.study.spec import Study, load_study
 
 
@@ -32,6 +33,8 @@ def run_study(
     *,
     workers: int | None = None,
     scheduler: str | None = None,
+    tasks: Sequence[str] | None = None,
+    seeds: Sequence[int] | None = None,
     on_job: Callable[[JobEnded], object] | None = None,
 ) -> Results:
     """Run every method on every task and seed, doing only what `out` does not hold yet.
@@ -44,13 +47,15 @@ def run_study(
         out: The study's folder. Studies that use the same one share their work.
         workers: How many processes to start on this machine; by default one for each core.
         scheduler: The address of a running Dask scheduler, whose workers reach `out` by the same path.
+        tasks: Run only these of the study's tasks for now.
+        seeds: Run only these of its seeds for now.
         on_job: Called with a `JobEnded` as each job ends.
     """
     if workers is not None and scheduler is not None:
         raise InputError("A scheduler has its own workers: give workers or scheduler, not both.")
     count, spec, folder = worker_count(workers), load_study(study), Path(out).resolve()
     _check_is_ours(folder)
-    graph = build_graph(spec, folder)
+    graph = build_graph(spec, folder, tasks, seeds)
     with locked(folder):
         manifest, failures = folder / f"{spec.name}{MANIFEST}", dict[Job, str]()
         write_json(manifest, _manifest(spec, graph, folder, failures))
@@ -64,7 +69,7 @@ def run_study(
                     if on_job:
                         on_job(JobEnded(job.title, failure, ended, len(graph.pending)))
         results = Results(out, spec.name)
-        results.write_scores(folder / f"{spec.name}.scores.csv")
+        write_scores(folder / f"{spec.name}.scores.csv", results.scores())
     return results
 
 
@@ -85,31 +90,8 @@ def _manifest(study: Study, graph: Graph, folder: Path, failures: Mapping[Job, s
         return path and path.relative_to(folder).as_posix()
 
     return {
-        "title": study.title,
-        "about": study.about,
-        "reference": study.reference,
-        "paper_scale": study.paper_scale,
-        "tasks": [
-            {
-                "label": task.label,
-                "reference": task.reference,
-                "episodes": task.episodes,
-                "random": inside(graph.random[task.label].record),
-            }
-            for task in study.tasks
-            if task.label in graph.random
-        ],
-        "methods": [
-            {
-                "label": method.label,
-                "recipe": recipe_name(method.recipe),
-                "budget": method.budget,
-                "variant": method.variant,
-                "versus": method.versus,
-                "paper": method.paper,
-            }
-            for method in study.methods
-        ],
+        **outline(study),
+        "random": {task: inside(job.record) for task, job in graph.random.items()},
         "runs": [
             {
                 "task": cell.task.label,

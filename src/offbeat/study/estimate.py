@@ -3,7 +3,7 @@
 import functools
 import itertools
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -56,10 +56,15 @@ class _Simulator:
 
 
 def estimate_study(
-    study: str | Path | Mapping[str, Any], out: str | Path, *, workers: int | None = None
+    study: str | Path | Mapping[str, Any],
+    out: str | Path,
+    *,
+    workers: int | None = None,
+    tasks: Sequence[str] | None = None,
+    seeds: Sequence[int] | None = None,
 ) -> Estimate:
     """Takes 200 random steps in each task and a few updates with each learner, and writes nothing."""
-    graph, count = build_graph(load_study(study), Path(out).resolve()), worker_count(workers)
+    graph, count = build_graph(load_study(study), Path(out).resolve(), tasks, seeds), worker_count(workers)
     simulators: dict[str, _Simulator] = {}
     learners: dict[Any, tuple[float, int]] = {}
     finish: dict[Job, float] = {}
@@ -86,7 +91,7 @@ def estimate_study(
         steps, seconds = steps + played, seconds + cost
         disk += sum(map(steps_of, job.stages)) * simulator.row_bytes
         finish[job] = cost + max((finish[earlier] for earlier in job.after), default=0)
-    left = [cell.job for cell in graph.cells if not cell.job.done]
+    left = [cell.job for cell in graph.cells if cell.job in finish]
     unshared = sum(getattr(stage, "planned_updates", 0) for job in left for stage in job.stages)
     hours = max(seconds / count, *finish.values(), 0) / 3600
     runs = len(graph.cells), len(left)

@@ -22,7 +22,7 @@ from offbeat.runner import HeadStart
 from offbeat.stages.base import Stage
 from offbeat.stages.online import Online
 from offbeat.study import sharing
-from offbeat.study.spec import Method, Study, Task
+from offbeat.study.spec import Method, Study, Task, chosen_tasks
 from offbeat.training import _plan
 
 RUNS, SHARED, RECORDS = "runs", "shared", "records"
@@ -83,7 +83,11 @@ class _Setting:
     trunk: Online | None
 
 
-def build_graph(study: Study, out: Path) -> Graph:
+def build_graph(
+    study: Study, out: Path, tasks: Sequence[str] | None = None, seeds: Sequence[int] | None = None
+) -> Graph:
+    """`tasks` and `seeds` limit what is pending."""
+    now = _part(study, tasks, seeds)
     cells: list[Cell] = []
     random: dict[str, Job] = {}
     jobs: dict[Path, Job] = {}
@@ -98,17 +102,27 @@ def build_graph(study: Study, out: Path) -> Graph:
                 title = f"{method.label} on {task.label}, seed {seed}"
                 job = Job(title, task, seed, setting.options, setting.plan.stages, out / RUNS / key, record)
                 job = jobs.setdefault(record, job)
-                groups[seed, setting.world][job] = setting
+                if (task.label, seed) in now:
+                    groups[seed, setting.world][job] = setting
                 cells.append(Cell(task, method, seed, job))
             if task.label not in random:
                 record = out / RECORDS / f"random-{setting.world}-{task.episodes}.json"
                 job = Job(f"a random policy on {task.label}", task, 0, setting.options, record=record)
                 random[task.label] = jobs.setdefault(record, job)
 
-    pending = [job for job in dict.fromkeys(random.values()) if not job.done]
+    pending = [job for job in dict.fromkeys(random[task] for task, _ in sorted(now)) if not job.done]
     for (seed, world), group in sorted(groups.items(), key=lambda item: item[0][0]):
         pending += _share(group, out / SHARED / digest(world, seed))
     return Graph(cells, random, pending)
+
+
+def _part(study: Study, tasks: Sequence[str] | None, seeds: Sequence[int] | None) -> set[tuple[str, int]]:
+    whole = {(task, seed) for method in study.methods for task in method.tasks for seed in method.seeds}
+    known, labels = {seed for _, seed in whole}, chosen_tasks(tasks, study.tasks)
+    for seed in seeds or ():
+        if seed not in known:
+            raise InputError(f"The study has no seed {seed!r}: add it to the study's seeds first.")
+    return {(task, seed) for task, seed in whole if task in labels and (seeds is None or seed in seeds)}
 
 
 def _settler(task: Task) -> Callable[[Method], _Setting]:

@@ -1,14 +1,13 @@
 """A study's folder, as its reader sees it: a manifest that names the runs, and a record for each."""
 
-import csv
-import io
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from offbeat.errors import InputError, unknown
-from offbeat.folder import read_json, write_bytes
+from offbeat.folder import read_json
+from offbeat.study.scores import RANDOM, Score
 
 MANIFEST = ".study.json"
 
@@ -56,7 +55,7 @@ class Results:
             )
             for run in self.manifest["runs"]
         ]
-        self.random = {task["label"]: self._record(task["random"]) for task in self.manifest["tasks"]}
+        self.random = {task: self._record(name) for task, name in self.manifest["random"].items()}
         """A random policy's record on each task."""
 
     def _record(self, name: str) -> dict[str, Any] | None:
@@ -66,35 +65,14 @@ class Results:
     def failures(self) -> list[Outcome]:
         return [outcome for outcome in self.outcomes if outcome.failure and outcome.record is None]
 
-    def scores(self) -> list[dict[str, Any]]:
+    def scores(self) -> list[Score]:
         """A row for each finished run, after one for each task's random policy."""
-        rows = [
-            {"task": task, "method": "random", "seed": 0, "score": record["score"], "steps": 0}
-            for task, record in self.random.items()
-            if record
-        ]
-        for outcome in self.outcomes:
-            if outcome.record:
-                row = {"task": outcome.task, "method": outcome.method, "seed": outcome.seed}
-                rows.append(row | {"score": outcome.score, "steps": sum(outcome.record["spent"].values())})
+        rows = [Score(task, RANDOM, 0, record["score"], 0) for task, record in self.random.items() if record]
+        for run in self.outcomes:
+            if record := run.record:
+                steps, before = sum(record["spent"].values()), record.get("before_finetuning")
+                rows.append(Score(run.task, run.method, run.seed, record["score"], steps, before))
         return rows
-
-    def write_scores(self, path: str | Path) -> None:
-        """`scores` as CSV."""
-        columns = ["task", "method", "seed", "score", "steps"]
-        write_bytes(Path(path), as_csv([columns, *(list(row.values()) for row in self.scores())]).encode())
 
     def __repr__(self) -> str:
         return f"Results({str(self.folder)!r}, {self.name!r})"
-
-
-def as_csv(rows: list[list[Any]]) -> str:
-    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
-    text = io.StringIO()
-    safe = ([f"'{cell}" if is_formula(cell) else cell for cell in row] for row in rows)
-    csv.writer(text, lineterminator="\n").writerows(safe)
-    return text.getvalue()
-
-
-def is_formula(cell: Any) -> bool:
-    return isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))

@@ -9,15 +9,27 @@ from typing import Any, Literal
 from offbeat.errors import InputError, unknown
 from offbeat.recipes.toml import read_toml
 from offbeat.settings import Count, Positive, read
+from offbeat.study.scores import RANDOM
 
 PRESETS = Path(__file__).with_name("presets")
+MONITOR = 10_000
+"""Not a share of the budget, which would make every run new whenever a longer one is added."""
 
 _COMMON = ("seeds", "budget", "settings")
 _STUDY_KEYS = (
     *("title", "about", "extends", "tasks", "method", "reference", "paper_scale", "env_args"),
     *("episodes", "monitor", "monitor_episodes", *_COMMON),
 )
-_TASK_KEYS = ("env", "label", "env_args", "reference", "episodes", "monitor", "monitor_episodes")
+_TASK_KEYS = (
+    "env",
+    "label",
+    "env_args",
+    "reference",
+    "paper_random",
+    "episodes",
+    "monitor",
+    "monitor_episodes",
+)
 _METHOD_KEYS = ("recipe", "label", "tasks", "versus", "paper", *_COMMON)
 
 
@@ -33,6 +45,7 @@ class Task:
     episodes: int
     monitor: int | None
     monitor_episodes: int
+    paper_random: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -45,7 +58,8 @@ class Method:
     """Its place in a grid of settings."""
     seeds: tuple[int, ...]
     tasks: tuple[str, ...]
-    versus: str | None
+    versus: tuple[str, ...]
+    """The methods to compare it with, if not SAC at the same budget."""
     paper: Mapping[str, tuple[float, ...]]
     """A published mean, and perhaps its standard error, by task."""
 
@@ -115,10 +129,14 @@ def _study(name: str, table: Mapping[str, Any]) -> Study:
     entries = _tables("method", table["method"])
     methods = [method for entry in entries for method in _methods(entry, table, tasks)]
     task_labels, method_labels = _labels("task", tasks), _labels("method", methods)
-    for task in tasks:
-        if task.reference not in task_labels:
-            raise unknown("task", task.reference, task_labels)
-    for label in (table.get("reference"), *(method.versus for method in methods)):
+    if RANDOM in method_labels:
+        raise InputError(f"{RANDOM!r} stands for the random policy: give the method another label.")
+    # A study that extends another may have dropped tasks for which that one has values.
+    published = () if "extends" in table else (label for method in methods for label in method.paper)
+    for named in (*(task.reference for task in tasks), *published):
+        if named not in task_labels:
+            raise unknown("task", named, task_labels)
+    for label in (table.get("reference"), *(label for method in methods for label in method.versus)):
         if label is not None and label not in method_labels:
             raise unknown("method", str(label), method_labels)
     return Study(
@@ -153,8 +171,9 @@ def _tasks(entry: Any, study: Mapping[str, Any]) -> Iterator[Task]:
             env_args,
             read("a task's reference", entry.get("reference", label), str),
             read("episodes", given.get("episodes", 20), Positive[int]),
-            read("monitor", given.get("monitor", 0), Count) or None,
+            read("monitor", given.get("monitor", MONITOR), Count) or None,
             read("monitor_episodes", given.get("monitor_episodes", 5), Positive[int]),
+            read("paper_random", entry.get("paper_random", ()), tuple[float, ...]),
         )
 
 
@@ -165,7 +184,7 @@ def _methods(entry: Mapping[str, Any], study: Mapping[str, Any], tasks: Sequence
         if key not in given:
             raise InputError(f"A [[method]] has no {key}: add one.")
     recipe = given["recipe"]
-    default = (Path(recipe).stem if isinstance(recipe, str | Path) else "custom").rstrip()
+    default = Path(recipe).stem if isinstance(recipe, str | Path) else "custom"
     name = read("a method's label", entry.get("label", default), str)
     settings = _dotted("settings", study.get("settings", {})) | _dotted("settings", entry.get("settings", {}))
     paper = {
@@ -179,9 +198,10 @@ def _methods(entry: Mapping[str, Any], study: Mapping[str, Any], tasks: Sequence
             if len(budgets) > 1 or ("budget" in entry and "label" not in entry)
             else ""
         )
-        seeds, own = _seeds(given.get("seeds", 3)), _chosen_tasks(entry.get("tasks"), tasks)
+        seeds, own = _seeds(given.get("seeds", 3)), chosen_tasks(entry.get("tasks"), tasks)
         label = f"{name}{at} {variant}".rstrip()
-        yield Method(label, recipe, budget, chosen, variant, seeds, own, entry.get("versus"), paper)
+        versus = tuple(_listed(entry["versus"])) if "versus" in entry else ()
+        yield Method(label, recipe, budget, chosen, variant, seeds, own, versus, paper)
 
 
 def steps_text(steps: int) -> str:
@@ -194,7 +214,7 @@ def _seeds(seeds: Any) -> tuple[int, ...]:
     return tuple(range(read("seeds", seeds, Positive[int])))
 
 
-def _chosen_tasks(names: Any, tasks: Sequence[Task]) -> tuple[str, ...]:
+def chosen_tasks(names: Any, tasks: Sequence[Task]) -> tuple[str, ...]:
     known = [name for task in tasks for name in (task.name, task.label)]
     names = known if names is None else _listed(names)
     for name in names:

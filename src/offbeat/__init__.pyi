@@ -21,6 +21,7 @@ from .learners.calql import CalQL as CalQL
 from .learners.crr import CRR as CRR
 from .learners.discrete_cql import DiscreteCQL as DiscreteCQL
 from .learners.iql import IQL as IQL
+from .learners.norm_dqn import NormDQN as NormDQN
 from .learners.norm_sac import NormSAC as NormSAC
 from .learners.pex import PEX as PEX
 from .learners.rainbow import Rainbow as Rainbow

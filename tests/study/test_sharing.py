@@ -149,3 +149,13 @@ def test_offline_stages_are_the_same_only_if_their_snapshots_split_no_call():
 
     assert traced(1)[0] == traced(4)[0] != traced(3)[0]
     assert traced(1)[1] != traced(4)[1]
+
+
+def test_a_part_of_a_study_leaves_the_rest_for_later(tmp_path):
+    tasks = [{"env": slide, "env_args": {"length": [5, 6]}}]
+    spec = load_study({"tasks": tasks, "seeds": 3, "method": METHODS[:1]})
+    graph = build_graph(spec, tmp_path, ["slide length=6"], [2])
+    assert {(job.task.label, job.seed) for job in graph.pending if job.stages} == {("slide length=6", 2)}
+    assert len(graph.cells) == 6
+    with pytest.raises(offbeat.InputError, match="no seed 3"):
+        build_graph(spec, tmp_path, seeds=[3])

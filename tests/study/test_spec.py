@@ -6,6 +6,7 @@ from offbeat import InputError
 from offbeat.envs.tasks import TASKS
 from offbeat.recipes.plan import resolve, steps_of
 from offbeat.recipes.situation import Situation
+from offbeat.study.outline import outline
 from offbeat.study.spec import load_study, presets
 
 BASE = {"tasks": ["hopper"], "budget": 1000, "method": [{"recipe": "sac"}]}
@@ -97,3 +98,13 @@ def test_every_method_of_every_shipped_study_resolves(source):
 def test_presets_have_the_papers_splits_and_references(preset, label, thousands, reference):
     study = load_study(preset)
     assert (splits(study, label), study.reference) == (thousands, reference)
+
+
+def test_a_method_is_compared_with_sac_at_its_budget_and_place_in_a_grid():
+    methods = [{"recipe": "iql-buffer"}, {"recipe": "sac"}, {"recipe": "auto", "budget": 7}]
+    study = BASE | {"budget": ["1k", "2k"], "settings": {"discount": [0.9, 0.99]}, "method": methods}
+    found = outline(load_study(study))
+    assert found["reference"] == "sac@1K discount=0.9"
+    for method in found["methods"]:
+        label = method["label"]
+        assert method["versus"] == ([label.replace("iql-buffer", "sac")] if "iql" in label else [])

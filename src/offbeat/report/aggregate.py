@@ -55,11 +55,11 @@ def improvement_figure(verdicts: Table, pens: Mapping[str, Pen]) -> Figure:
 
     def draw(axes: Any) -> None:
         _intervals([row[2] for row in rows], [pens[str(row[0])].colour for row in rows], 0.5, axes)
-        axes.set(xlim=(-0.04, 1.04), xticks=[0, 0.5, 1])
+        axes.set_xlim(-0.04, 1.04)
 
     rows = verdicts.rows
     names = [f"{row[0]} > {row[1]}" for row in rows]
-    panels = [Panel("Probability of improvement", draw, "probability", rows=names)] if rows else []
+    panels = [Panel("", draw, "probability", rows=names)] if rows else []
     note = "To the right of 0.5, the first method more often wins."
     return Figure("improvement", "Probability of improvement", panels, note=note)
 
@@ -84,9 +84,7 @@ def profile_figure(board: Board, pens: Mapping[str, Pen]) -> Figure:
             if band is not None:
                 axes.fill_between(thresholds, *band, color=pens[method].colour, alpha=0.1, linewidth=0)
 
-    panels = (
-        [Panel("Performance profiles", draw, "normalised score", "share of runs above it")] if runs else []
-    )
+    panels = [Panel("", draw, "normalised score", "share of runs above it")] if runs else []
     note = "The higher curve is the better method. Bands are pointwise 95% bootstrap intervals."
     return Figure("profiles", "Performance profiles", panels, {name: pens[name] for name in methods}, note)
 

@@ -21,7 +21,7 @@ _STAGE_ENDS = {
     "collect": ("end of collection", "◆"),
     "finetune": ("end of fine-tuning", "▼"),
 }
-_SHADES = {"select": "#fbdca4", "collect": "#c2e6d6", "finetune": "#cfe2f3"}
+_SHADES = {"select": "#fde6bd", "collect": "#d3eee2", "finetune": "#cfe2f3"}
 _LEAST_MONITORED = 3
 
 
@@ -39,7 +39,7 @@ def study_curves(records: Records, pens: Mapping[str, Pen]) -> Figure:
         "The mean over seeds and its standard error, from uncharged episodes of the current policy, or where "
         "the axis says so from the run's own episodes. Methods that share their first steps overlap there."
     )
-    return Figure("learning-curves", "Learning curves", panels, legend, note)
+    return Figure("learning-curves", "Return against steps", panels, legend, note)
 
 
 def _draw_methods(
@@ -47,27 +47,28 @@ def _draw_methods(
 ) -> None:
     # The first method, which is usually the control, lies on top.
     for method, seeds in reversed(list(methods.items())):
-        stages, steps, mean, error = mean_curve([record[kind] for record in seeds])
-        if not len(stages):
-            continue
-        pen, names = pens[method], [stage["name"] for stage in seeds[0]["stages"]]
-        ends = np.cumsum(np.mean([[stage["steps"] for stage in one["stages"]] for one in seeds], axis=0))
-        # A stage that leaves the policy as it was has no point of its own, and ends at the level before it.
-        latest = np.searchsorted(stages, range(len(names)), side="right") - 1
-        held = [at for at in range(len(names)) if latest[at] >= 0 and at not in stages]
-        places = latest[held] + 1
-        line = np.insert(steps, places, ends[held]), np.insert(mean, places, mean[latest[held]])
-        spread = np.insert(error, places, error[latest[held]])
-        axes.fill_between(
-            line[0], line[1] - spread, line[1] + spread, color=pen.colour, alpha=0.12, linewidth=0
-        )
-        axes.plot(*line, **pen.style)
-        for name in (name for name in _STAGE_ENDS if name in names):
-            marked = [at for at, other in enumerate(names) if other == name and latest[at] >= 0]
-            mark = Pen(pen.colour, marker=_STAGE_ENDS[name][1])
-            axes.plot(ends[marked], mean[latest[marked]], **mark.style, zorder=3)
+        curves = [monitored_curve(record) if kind == "curve" else record[kind] for record in seeds]
+        stages, steps, mean, error = mean_curve(curves)
+        pen, names = pens[method], np.array([stage["name"] for stage in seeds[0]["stages"]])[stages]
+        axes.fill_between(steps, mean - error, mean + error, color=pen.colour, alpha=0.12, linewidth=0)
+        axes.plot(steps, mean, **pen.style)
+        for name, (_, marker) in _STAGE_ENDS.items():
+            if (ends := (names == name) & (np.diff(stages, append=-1) != 0)).any():
+                axes.plot(steps[ends], mean[ends], **Pen(pen.colour, marker=marker).style, zorder=3)
     axes.set_xlim(left=0)
     steps_axis(axes.xaxis)
+
+
+def monitored_curve(record: Record) -> list[Any]:
+    """Monitoring skips a stage that leaves the policy as it was, which here ends at the level before it."""
+    points: list[Any] = []
+    spent = 0
+    for at, stage in enumerate(record["stages"]):
+        spent += stage["steps"]
+        own = [point for point in record["curve"] if point[2] == at]
+        held = points and stage["name"] in ("select", "collect")
+        points += own or ([[spent, points[-1][1], at]] if held else [])
+    return points
 
 
 def mean_curve(curves: Sequence[Sequence[Any]]) -> tuple[np.ndarray, ...]:
@@ -102,14 +103,14 @@ def run_curve(record: Record) -> Figure:
             elif stage["name"] != "online":
                 axes.axvspan(start, end, color=_SHADES.get(stage["name"], "#eeeeee"), linewidth=0, zorder=0)
             own = np.array([point[:2] for point in record["training"] if point[2] == at], float)
-            axes.plot(*own.reshape(-1, 2).T, color="#0072b2")
-        monitored = np.array([point[:2] for point in record["curve"]], float).reshape(-1, 2)
-        axes.plot(*monitored.T, color="#d55e00", marker=".")
+            axes.plot(*own.reshape(-1, 2).T, color="#0072b2", marker="." if len(own) == 1 else None)
+        monitored = np.array([point[:2] for point in monitored_curve(record)], float).reshape(-1, 2)
+        axes.plot(*monitored.T, color="#d55e00", marker=".", clip_on=False)
         axes.set_xlim(0, end or None)
         steps_axis(axes.xaxis)
 
-    panels = [Panel("Return", draw, "steps spent", "return")] if legend else []
+    panels = [Panel("", draw, "steps spent", "return")] if legend else []
     legend |= {name: Pen(_SHADES[name], marker="■") for name in names if name in _SHADES}
     legend |= {"offline": Pen(_GREY, "dotted")} if "offline" in names else {}
     note = "The run's own episodes include its exploration, and only whole ones count."
-    return Figure("learning-curve", "Learning curve", panels, legend, note)
+    return Figure("learning-curve", "Return against steps", panels, legend, note)

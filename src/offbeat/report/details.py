@@ -39,7 +39,7 @@ def budget(records: Records, budgets: Mapping[str, int]) -> tuple[Figure, Table]
             axes.barh(range(len(shares)), width, 0.6, end - width, color=pen.colour)
         steps_axis(axes.xaxis)
 
-    panels = [Panel("Steps by purpose", draw, "steps", rows=list(shares))] if shares else []
+    panels = [Panel("", draw, "steps", rows=list(shares))] if shares else []
     note = "Selection and a keep rule stop once they have their episodes, and leave the rest unspent."
     rows: list[list[Cell]] = [[method, budgets[method], *steps] for method, steps in shares.items()]
     return (
@@ -94,7 +94,7 @@ def run_datasets(record: Record) -> tuple[Figure, Table]:
         for label, data in found.items()
     ]
     return (
-        Figure("datasets", "Returns in the offline data", _box_panel("Offline data", boxes), note=_BOXES),
+        Figure("datasets", "Returns in the offline data", _box_panel("", boxes), note=_BOXES),
         Table("datasets", "The offline data", ["stage", "steps", "episodes", "mean return", "RPSV"], rows),
     )
 
@@ -124,7 +124,7 @@ def rounds_of(record: Record) -> list[dict[str, Any]]:
     return rounds
 
 
-def study_rounds(records: Records, pens: Mapping[str, Pen]) -> tuple[Figure, Table]:
+def study_rounds(records: Records, pens: Mapping[str, Pen]) -> tuple[Figure, Figure, Table]:
     panels, rows, legend = [], list[list[Cell]](), {}
     for task, methods in records.items():
         lines: dict[str, dict[Pen, list[Any]]] = {"score": {}, "steps": {}, "collecting": {}}
@@ -140,12 +140,13 @@ def study_rounds(records: Records, pens: Mapping[str, Pen]) -> tuple[Figure, Tab
                 for key, cells in columns.items():
                     lines[key][pen] = [(cell.value, cell.error or 0) for cell in cells if cell]
         if lines["score"]:
-            panels += _round_panels(f"{task}: ", "return", lines["score"], lines["steps"])
+            panels.append(_round_panels(task, "return", lines["score"], lines["steps"]))
     note = "Means over seeds and their standard errors. Returns are of fresh, uncharged episodes."
     header = ["task", "method", "round", "return", "steps", "of which collecting"]
     return (
-        Figure("rounds", "Return and steps in each round", panels, legend, note),
-        Table("rounds", "Rounds", header, rows, "Round 0 makes the first policy."),
+        Figure("round-returns", "Return after each round", [pair[0] for pair in panels], legend, note),
+        Figure("round-steps", "Steps that each round took", [pair[1] for pair in panels], legend),
+        Table("rounds", "Round by round", header, rows, "Round 0 makes the first policy."),
     )
 
 
@@ -166,25 +167,23 @@ def run_rounds(record: Record) -> tuple[Figure, Table]:
     note = "Round 0 makes the first policy. A later one collects with the policy of the round before."
     return (
         Figure("rounds", "Return and steps in each round", panels, note=bias),
-        Table("rounds", "Rounds", [*header, "validation return", "policy"], rows, note),
+        Table("rounds", "Round by round", [*header, "validation return", "policy"], rows, note),
     )
 
 
-def _round_panels(
-    prefix: str, kind: str, returns: Mapping[Pen, Any], steps: Mapping[Pen, Any]
-) -> list[Panel]:
+def _round_panels(title: str, kind: str, returns: Mapping[Pen, Any], steps: Mapping[Pen, Any]) -> list[Panel]:
     def draw(lines: Mapping[Pen, Any], axes: Any) -> None:
         for pen, points in lines.items():
             values, errors = np.array(points).T
             axes.errorbar(range(len(values)), values, errors, marker="o", markersize=4, **pen.style)
         axes.locator_params(axis="x", integer=True, nbins=8)
         if lines is steps:
-            axes.set_ylim(bottom=0)
+            axes.set_ylim(0, 1.08 * axes.get_ylim()[1])
             steps_axis(axes.yaxis)
 
     return [
-        Panel(f"{prefix}{kind} by round", functools.partial(draw, returns), "round", kind),
-        Panel(f"{prefix}steps by round", functools.partial(draw, steps), "round", "steps"),
+        Panel(title, functools.partial(draw, returns), "round", kind),
+        Panel(title, functools.partial(draw, steps), "round", "steps"),
     ]
 
 

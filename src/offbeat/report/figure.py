@@ -18,8 +18,12 @@ _DASHES = ("solid", "dashed", "dotted")
 MARKERS = {"●": "o", "▲": "^", "■": "s", "◆": "D", "▼": "v"}
 """As a page shows them, and as Matplotlib calls them."""
 _WIDTH, _LEFT, _RIGHT, _BOTTOM, _TOP, _LINE = 3.7, 0.62, 0.16, 0.46, 0.3, 0.19  # inches
+_WIDE = 6.8
+"""Of a figure's only panel, where there is room."""
 _MOST_COLUMNS = 4
-_NAME_WIDTH = 24  # characters
+_LETTER = 0.068  # inches, on average
+_NAME_LETTERS = 6.5
+"""On one line of a row's name, for each inch of the panel."""
 _STYLE = {
     "text.parse_math": False,
     "font.size": 9,
@@ -87,19 +91,21 @@ class Figure:
     legend: Mapping[str, Pen] = field(default_factory=dict)
     note: str = ""
 
-    def svgs(self) -> list[bytes]:
+    def svgs(self, wide: bool = False) -> list[bytes]:
         with _canvas() as new:
-            return [_saved(self._grid(new, [panel], 1), "svg", Date=None) for panel in self.panels]
+            figures = (_grid(new, [panel], 1, _WIDE if wide else _WIDTH) for panel in self.panels)
+            return [_saved(figure, "svg", Date=None) for figure in figures]
 
     def pdf(self) -> bytes:
         count = len(self.panels)
         columns = math.ceil(count / math.ceil(count / _MOST_COLUMNS))
+        each = _WIDTH if count > 1 else _WIDE
         with _canvas() as new:
             from matplotlib.lines import Line2D
 
             longest = max((len(name) for name in self.legend), default=0)
-            across = max(1, int(columns * _WIDTH / (0.7 + 0.075 * longest)))
-            figure = self._grid(new, self.panels, columns, math.ceil(len(self.legend) / across))
+            across = max(1, int(columns * each / (0.7 + 0.075 * longest)))
+            figure = _grid(new, self.panels, columns, each, math.ceil(len(self.legend) / across))
             if self.legend:
                 lines = [Line2D([], [], **pen.style) for pen in self.legend.values()]
                 legend = figure.legend(
@@ -109,30 +115,34 @@ class Figure:
                     text.set_text(printable(name))  # as a label, one that begins with _ might be hidden
             return _saved(figure, "pdf", CreationDate=None)
 
-    def _grid(self, new: Any, panels: Sequence[Panel], columns: int, legend_lines: int = 0) -> Any:
-        """Margins are worked out here, as Matplotlib's own layout would draw everything twice."""
-        names = [_wrapped(name) for panel in self.panels for name in panel.rows]
-        letters = max((len(line) for name in names for line in name.splitlines()), default=0)
-        left = max(_LEFT, 0.2 + 0.068 * letters)
-        row = 0.1 + 0.14 * max((name.count("\n") + 1 for name in names), default=0)
-        inner = row * max(2, *(len(panel.rows) for panel in self.panels)) if names else 2.0
-        high, below = _BOTTOM + inner + _TOP, _LINE * (legend_lines + bool(legend_lines))
-        width, height = columns * _WIDTH, math.ceil(len(panels) / columns) * high + below
-        figure = new(figsize=(width, height))
-        for at, panel in enumerate(panels):
-            x, y = at % columns * _WIDTH + left, height - (at // columns + 1) * high + _BOTTOM
-            axes = figure.add_axes((x / width, y / height, (_WIDTH - left - _RIGHT) / width, inner / height))
-            axes.locator_params(nbins=4)
-            panel.draw(axes)
-            axes.set(xlabel=printable(panel.x), ylabel=printable(panel.y))
-            figure.text(
-                (x - left + 0.08) / width, (y + inner + 0.1) / height, _short(panel.title, 44), weight="bold"
-            )
-            if panel.rows:
-                axes.set_yticks(range(len(panel.rows)), map(_wrapped, panel.rows))
-                axes.set_ylim(len(panel.rows) - 0.5, -0.5)
-                axes.tick_params(axis="y", length=0)
-        return figure
+
+def _grid(new: Any, panels: Sequence[Panel], columns: int, each: float, legend_lines: int = 0) -> Any:
+    """Margins are worked out here, as Matplotlib's own layout would draw everything twice."""
+    room = round(_NAME_LETTERS * each)
+    names = [[textwrap.fill(_short(name, 3 * room), room) for name in panel.rows] for panel in panels]
+    lines = [name.splitlines() for own in names for name in own]
+    left = max([_LEFT, *(0.2 + _LETTER * len(line) for name in lines for line in name)])
+    inner = (0.1 + 0.14 * max(map(len, lines))) * max(2, *map(len, names)) if lines else 1.2 + 0.22 * each
+    high = _BOTTOM + inner + (_TOP if any(panel.title for panel in panels) else 0.1)
+    width = columns * each
+    height = math.ceil(len(panels) / columns) * high + _LINE * (legend_lines + bool(legend_lines))
+    figure = new(figsize=(width, height))
+    for at, (panel, rows) in enumerate(zip(panels, names, strict=True)):
+        x, y = at % columns * each, height - (at // columns + 1) * high + _BOTTOM
+        axes = figure.add_axes(
+            ((x + left) / width, y / height, (each - left - _RIGHT) / width, inner / height)
+        )
+        axes.locator_params(nbins=round(1.3 * each))
+        panel.draw(axes)
+        axes.set(xlabel=printable(panel.x), ylabel=printable(panel.y))
+        title = _short(panel.title, round(11 * each))
+        figure.text((x + 0.08) / width, (y + inner + 0.1) / height, title, weight="bold")
+        if rows:
+            axes.set_yticks(range(len(rows)), rows)
+            axes.set_ylim(len(rows) - 0.5, -0.5)
+            axes.tick_params(axis="y", length=0)
+            axes.locator_params(axis="x", nbins=round(1.5 * (each - left)))
+    return figure
 
 
 def steps_axis(axis: Any) -> None:
@@ -142,10 +152,6 @@ def steps_axis(axis: Any) -> None:
         return f"{steps / 1e6:g}M" if steps >= 1e6 else f"{steps / 1e3:g}K" if steps >= 1e3 else f"{steps:g}"
 
     axis.set_major_formatter(text)
-
-
-def _wrapped(name: str) -> str:
-    return textwrap.fill(_short(name, 3 * _NAME_WIDTH), _NAME_WIDTH)
 
 
 def _short(text: str, most: int) -> str:

@@ -12,6 +12,7 @@ from offbeat.report.table import Cell, Number, Table
 from offbeat.study.scores import RANDOM
 
 _BOLD = "Brackets hold the 95% t interval over seeds, and bold marks one that excludes 0."
+_COLUMNS_THAT_FIT = 7
 _MEAN = object()
 """In place of a task: the mean over tasks."""
 
@@ -27,7 +28,7 @@ def raw_scores(board: Board) -> Table:
 
 def normalised_scores(board: Board) -> Table:
     tasks = board.scaled(board.tasks)
-    note = f"A random policy scores 0 and {board.reference} scores 100."
+    note = f"A random policy scores 0 and {board.reference} 100. The mean over seeds and its standard error."
     if missing := [task for task in board.tasks if task not in tasks]:
         note += (
             f" Left out, as {board.reference} has no mean above the random policy's: {', '.join(missing)}."
@@ -54,9 +55,9 @@ def verdicts(board: Board) -> Table:
         chance = probability_of_improvement(*([board.raw(task, name) for task in tasks] for name in pair))
         rows.append([*pair, chance, ", ".join(found[1]), ", ".join(found[-1]), len(found[0])])
     note = (
-        "A method is better or worse on a task where the 95% interval of its change excludes 0, which 1 in "
-        "20 does by chance. The probability of improvement is that one of its runs beats one of the other's "
-        "on a task picked at random, with its 95% stratified bootstrap interval."
+        "A method is better or worse on a task if the 95% interval of its change excludes 0; between equal "
+        "methods, 1 in 20 would. The probability of improvement is that one of its runs beats one of the "
+        "other's on a random task, with a 95% stratified bootstrap interval, which few seeds make too narrow."
     )
     header = ["method", "against", "probability of improvement", "better on", "worse on", "tasks undecided"]
     return Table("comparisons", "Comparisons", header, rows, note)
@@ -177,7 +178,7 @@ def _grid(
     methods: Sequence[Any],
     layers: Mapping[str, Entry],
 ) -> Table:
-    """Tasks by methods, the longer list down the page and a row for each layer. What is empty is left out."""
+    """Methods by tasks, or the reverse for many tasks, with a row for each layer. Leaves out the empty."""
 
     def label(key: Any) -> str:
         return "mean" if key is _MEAN else " against ".join(key) if isinstance(key, tuple) else key
@@ -193,7 +194,7 @@ def _grid(
     tasks, methods, kinds = (
         [key for key in keys if key in used[axis]] for axis, keys in enumerate((tasks, methods, layers))
     )
-    turned = len(methods) >= len(tasks)
+    turned = len(tasks) <= max(len(methods), _COLUMNS_THAT_FIT)
     down, across = (methods, tasks) if turned else (tasks, methods)
     rows = []
     for key in down:

@@ -26,9 +26,11 @@ def study_sections(results: Results, board: Board) -> list[Section]:
     ]
     budgets = {label: method["budget"] for label, method in board.method_facts.items()}
     scores = [findings.normalised_scores(board), findings.raw_scores(board)] if board.tasks else []
+    counts = {len(seeds) for methods in records.values() for seeds in methods.values()}
+    scores += [findings.seeds(board)] if len(counts) > 1 or board.imported else []
     return [
         Section("Summary", [_overview(results, board), _failures(results), verdicts]),
-        Section("Scores", [*scores, findings.seeds(board)]),
+        Section("Scores", scores),
         Section("Learning curves", [study_curves(records, looks)]),
         Section("Changes", [*findings.changes(board), aggregate.improvement_figure(verdicts, looks)]),
         Section("All tasks together", overall),
@@ -52,6 +54,7 @@ def _records(results: Results) -> Records:
 def _overview(results: Results, board: Board) -> Facts:
     finished, total = sum(run.record is not None for run in results.outcomes), len(results.outcomes)
     size = f"{counted(len(board.method_facts), 'method')} on {counted(len(board.task_facts), 'task')}"
+    size += f", with {counted(len({run.seed for run in results.outcomes}), 'seed')}"
     episodes = " or ".join(map(str, sorted({task["episodes"] for task in board.task_facts.values()})))
     lines = [
         ("Runs", f"{finished:,} of {total:,} are finished: {size}."),
@@ -102,7 +105,7 @@ def _stages(stages: list[dict[str, Any]], guarded: bool) -> Table:
         ]
         for at, stage in enumerate(stages, 1)
     ]
-    return Table("stages", "Stages", ["stage", *columns.values(), "policy at its end"], rows)
+    return Table("stages", "What each stage did", ["stage", *columns.values(), "policy at its end"], rows)
 
 
 def _candidates(run: Run) -> Table:
@@ -112,11 +115,12 @@ def _candidates(run: Run) -> Table:
         for entrant in validation["entrants"]:
             what = f"reward in {validation['window']:,} steps" if validation["window"] else "return"
             won = "won" if entrant["name"] == stage["best"]["name"] else ""
-            scores = entrant["scores"]
+            scores, origin = entrant["scores"], entrant["name"].partition("-")[0]
+            name = entrant["description"] + (f" of stage {int(origin) + 1}" if origin.isdigit() else "")
             rows.append(
                 [
                     f"{stage['stage']} ({at})",
-                    entrant["description"],
+                    name,
                     len(scores),
                     mean_and_error(scores),
                     what,

@@ -17,6 +17,7 @@ _LATEX = {
     "^": r"\textasciicircum{}",
     "<": r"\textless{}",
     ">": r"\textgreater{}",
+    "`": r"\textasciigrave{}",
     "|": r"\textbar{}",
     "±": r"$\pm$",
 }
@@ -39,7 +40,7 @@ class Number:
         places = min(8, max(0, 2 - math.floor(math.log10(size)))) if 0 < size < math.inf else 0
 
         def text(value: float) -> str:
-            return f"{value:z,.{places}f}"
+            return f"{value:z{'' if self.interval else ','}.{places}f}"
 
         if self.interval:
             return text(self.value), f"[{text(self.interval[0])}, {text(self.interval[1])}]"

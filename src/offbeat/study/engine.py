@@ -57,15 +57,15 @@ def run_study(
     _check_is_ours(folder)
     graph = build_graph(spec, folder, tasks, seeds)
     with locked(folder):
-        manifest, failures = folder / f"{spec.name}{MANIFEST}", dict[Job, str]()
-        write_json(manifest, _manifest(spec, graph, folder, failures))
+        path, failures = folder / f"{spec.name}{MANIFEST}", dict[Job, str]()
+        write_json(path, manifest(spec, graph, folder, failures))
         if graph.pending:
             with connect(min(count, len(graph.pending)), scheduler) as client:
-                check_shared(client, manifest)
+                check_shared(client, path)
                 for ended, (job, failure) in enumerate(run_jobs(client, graph.pending), 1):
                     if failure:
                         failures[job] = failure
-                        write_json(manifest, _manifest(spec, graph, folder, failures))
+                        write_json(path, manifest(spec, graph, folder, failures))
                     if on_job:
                         on_job(JobEnded(job.title, failure, ended, len(graph.pending)))
         results = Results(out, spec.name)
@@ -85,7 +85,7 @@ def _check_is_ours(folder: Path) -> None:
         raise InputError(f"{folder} holds files that are not a study's: choose another folder.")
 
 
-def _manifest(study: Study, graph: Graph, folder: Path, failures: Mapping[Job, str]) -> dict[str, Any]:
+def manifest(study: Study, graph: Graph, folder: Path, failures: Mapping[Job, str]) -> dict[str, Any]:
     def inside(path: Path | None) -> str | None:
         return path and path.relative_to(folder).as_posix()
 

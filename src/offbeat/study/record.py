@@ -1,5 +1,6 @@
 """A run's record: all that a report needs of it, small enough to read a thousand of."""
 
+import math
 from statistics import fmean
 from typing import Any
 
@@ -12,7 +13,8 @@ from offbeat.envs.episodes import mean_info
 from offbeat.run import Run
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
-_BINS = 30
+_BINS = 80
+"""For the whole budget."""
 
 
 def describe_run(run: Run) -> dict[str, Any]:
@@ -31,7 +33,11 @@ def describe_run(run: Run) -> dict[str, Any]:
         )
         stages.append(stage | (_reported(run, reports[index]) if index < len(reports) else {}))
         if name != "select":
-            training += [[spent + at, value, index] for at, value in _binned_returns(own, calls)]
+            # By the plan, so that every seed has the same number.
+            count = math.ceil(
+                _BINS * (run.header["plan"][index].get("steps") or 1) / run.header["request"]["budget"]
+            )
+            training += [[spent + at, value, index] for at, value in _binned_returns(own, calls, count)]
         spent += len(calls)
     return {
         "spent": run.spent,
@@ -68,17 +74,17 @@ def _reported(run: Run, report: dict[str, Any]) -> dict[str, Any]:
     return facts
 
 
-def _binned_returns(episodes: Dataset, calls: np.ndarray) -> list[tuple[int, float | None]]:
+def _binned_returns(episodes: Dataset, calls: np.ndarray, count: int) -> list[tuple[int, float | None]]:
     """The mean return of the whole episodes that end in each part of a stage, or else in the one before."""
     if not episodes.complete.any():
         return []
     last_rows = episodes.rows[episodes.starts + episodes.lengths - 1][episodes.complete]
     bins, returns = (
-        np.searchsorted(calls, last_rows) * _BINS // len(calls),
+        np.searchsorted(calls, last_rows) * count // len(calls),
         episodes.scores[episodes.complete],
     )
     points, latest = [], None
-    for at in range(_BINS):
+    for at in range(count):
         latest = float(returns[bins == at].mean()) if at in bins else latest
-        points.append(((at + 1) * len(calls) // _BINS, latest))
+        points.append(((at + 1) * len(calls) // count, latest))
     return points

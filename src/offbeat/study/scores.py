@@ -40,7 +40,7 @@ def read_scores(path: str | Path) -> list[Score]:
     """Needs the columns task, method, seed and score, in any order."""
     try:
         with Path(path).open(encoding="utf-8-sig", newline="") as file:
-            lines = list(csv.reader(file, skipinitialspace=True))
+            lines = list(csv.reader(file))
     except (OSError, UnicodeError, csv.Error) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read {path} ({cause}): give a CSV file in UTF-8.") from error
@@ -72,7 +72,7 @@ def _score(row: Mapping[str, str], place: str) -> Score:
                 raise InputError(f'{place}, column "{name}": empty. Fill it, or remove the row.')
             return None
         if kind is str:
-            return unescape(text)
+            return unescape(text.strip())
         try:
             value = float(text)
         except ValueError:

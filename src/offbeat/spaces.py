@@ -19,23 +19,25 @@ UNBOUNDED = 1e30
 
 
 class Labels(Space[Any]):
-    """One of a fixed set of words or numbers, such as `("cool", "heat", "off")` or `(0, 2, 3)`."""
+    """One of a fixed set of words or numbers, such as `("heat", "off")` or `(0, 2, 3)`, for each element."""
 
-    def __init__(self, labels: Sequence[Any]) -> None:
+    def __init__(self, labels: Sequence[Any] | np.ndarray, shape: Sequence[int] = ()) -> None:
         self.labels = np.unique(np.asarray(labels))
-        super().__init__((), self.labels.dtype)
+        super().__init__(tuple(shape), self.labels.dtype)
 
     def contains(self, x: Any) -> bool:
-        return np.ndim(x) == 0 and x in self.labels.tolist()
+        return np.shape(x) == self.shape and all(one in self.labels.tolist() for one in np.ravel(x).tolist())
 
     def sample(self, mask: Any = None, probability: Any = None) -> Any:
-        return self.np_random.choice(self.labels)
+        return self.np_random.choice(self.labels, self.shape or None)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Labels) and self.labels.tolist() == other.labels.tolist()
+        if not isinstance(other, Labels):
+            return False
+        return self.shape == other.shape and self.labels.tolist() == other.labels.tolist()
 
     def __repr__(self) -> str:
-        return f"Labels({self.labels.tolist()})"
+        return f"Labels({self.labels.tolist()}{f', {self.shape}' if self.shape else ''})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +63,7 @@ class Leaf:
         if isinstance(space, Box):
             return None
         if isinstance(space, Labels):
-            return [space.labels]
+            return [space.labels] * math.prod(self.shape)
         if isinstance(space, MultiBinary):
             return [np.arange(2)] * math.prod(self.shape)
         counts = space.n if isinstance(space, Discrete) else space.nvec
@@ -324,7 +326,8 @@ def _describe(space: Any) -> dict[str, Any]:
     if isinstance(space, Tuple):
         return {"type": "Tuple", "parts": [_describe(part) for part in space]}
     if isinstance(space, Labels):
-        return {"type": "Labels", "labels": space.labels.tolist()}
+        shape = {"shape": list(space.shape)} if space.shape else {}
+        return {"type": "Labels", "labels": space.labels.tolist(), **shape}
     if isinstance(space, MultiBinary):
         return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
     if isinstance(space, Box):
@@ -354,7 +357,7 @@ def _build(saved: dict[str, Any]) -> Space[Any]:
         case "Tuple":
             return Tuple([_build(part) for part in saved["parts"]])
         case "Labels":
-            return Labels(saved["labels"])
+            return Labels(saved["labels"], saved.get("shape", ()))
         case "MultiBinary":
             return MultiBinary(saved["n"])
         case "Discrete":

@@ -27,14 +27,11 @@ def data(
         sources: Files, folders or globs: CSV, TSV, Excel, Parquet, JSON Lines, HDF5, Minari or runs.
         to: A format and a new path, to export the episodes to.
     """
-    from offbeat.data.formats.export import export
-    from offbeat.data.inspection import inspect
-
     dataset = offbeat.load_dataset(sources, **given(log))
     if to:
-        export(dataset, *to)
+        dataset.export(*to)
         print(f"Wrote {to[1]}", file=sys.stderr)
-    facts = inspect(dataset)
+    facts = dataset.inspect()
     if as_json:
         text.show_json(facts | {"reading": dataset.reading, "notices": dataset.notices})
         return

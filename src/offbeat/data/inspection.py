@@ -16,8 +16,7 @@ JUMP = 8
 _CHUNK_CELLS = 2**22
 
 
-def inspect(data: Dataset) -> dict[str, Any]:
-    """Sizes, returns, the coverage of the actions and suspicious episode ends, as plain JSON."""
+def inspect(data: Dataset, action_names: list[str]) -> dict[str, Any]:
     terminated, complete = int(data.terminated.sum()), int(data.complete.sum())
     facts: dict[str, Any] = {
         "episodes": len(data.ids),
@@ -36,7 +35,7 @@ def inspect(data: Dataset) -> dict[str, Any]:
         "returns": _summary(returns),
         "histogram": {"edges": edges.tolist(), "counts": counts.tolist()},
         "rpsv": rpsv(returns),
-        "actions": list(_coverage(data)),
+        "actions": list(_coverage(data, action_names)),
         "suspicious": [*_jumps(data), *_odd_ends(data)],
     }
 
@@ -46,14 +45,13 @@ def _summary(values: np.ndarray) -> dict[str, float]:
     return {name: float(measure(values)) for name, measure in measures.items()}  # type: ignore[operator]
 
 
-def _coverage(data: Dataset) -> Iterator[dict[str, Any]]:
+def _coverage(data: Dataset, names: list[str]) -> Iterator[dict[str, Any]]:
     space, actions = data.spaces.action, data.steps.action[data.rows]
     if not isinstance(space, ContinuousActions):
         counts = np.bincount(space.encode(actions), minlength=space.size)
         for action, count in zip(space.table.tolist(), counts.tolist(), strict=True):
             yield {"action": action, "steps": count}
         return
-    names = getattr(data, "reading", {}).get("action", ())
     for at, values in enumerate(actions.reshape(len(actions), -1).T):
         low, high = float(space.low[at]), float(space.high[at])
         tenths = ((values - low) * space.scale[at] * BINS / 2).clip(0, BINS - 1).astype(int)

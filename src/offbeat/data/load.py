@@ -44,38 +44,36 @@ def load_dataset(source: Any, *, reading: dict[str, Any] | None = None, **option
             `categories`: columns to read as categories, whatever they look like.
             `date_format`, `decimal`, `encoding`, `sheet`: for a file that leaves them open.
     """
-    chosen = Options.of(reading or {}, options)
-    sources = list(_sources(source))
-    paths = {path.resolve(): path for path in sources if isinstance(path, Path)}
+    reading = reading or {}
+    chosen = Options.of(reading, options)
+    # A file that is named twice is read once.
+    sources = {one.resolve() if isinstance(one, Path) else id(one): one for one in _sources(source)}
+    if not sources:
+        raise InputError("The list of sources is empty.")
+    paths = [one for one in sources.values() if isinstance(one, Path) and not one.is_dir()]
+    tables = dict(zip(paths, files.read_tables(paths, chosen.encoding, chosen.sheet), strict=True))
     opened = [
-        _open(one, chosen)
-        for one in (*paths.values(), *(one for one in sources if not isinstance(one, Path)))
+        tables.get(one) or _open_folder(one) if isinstance(one, Path) else _open(one)
+        for one in sources.values()
     ]
     recorded = [one for one in opened if isinstance(one, Dataset)]
-    tables = [one for one in opened if isinstance(one, Table)]
-    if not opened:
-        raise InputError("The list of sources is empty.")
     spaces = chosen.spaces or (recorded[0].spaces if recorded else None)
     logs = []
-    for group, stored in _groups(tables, reading or {}):
-        how = Options.of(
-            stored | ({"spaces": spaces} if spaces else {}),
-            options if stored is reading or not reading else {},
-        )
-        logs.append(read_log(group, how))
+    for group, stored in _groups([one for one in opened if isinstance(one, Table)], reading):
+        given = options if stored is reading or not reading else {}
+        logs.append(read_log(group, Options.of(stored | ({"spaces": spaces} if spaces else {}), given)))
         spaces = logs[0].spaces
     for data in recorded:
         name = data.notes[0].get("source", "The dataset") if data.notes else "The dataset"
         data.spaces.check_fits(spaces or data.spaces, name, "the other data")
     parts = [*logs, *recorded]
-    whole = parts[0] if len(parts) == 1 else _joined(parts)
     loaded = [part for part in parts if isinstance(part, LoadedDataset)]
     notices = [notice for part in loaded for notice in part.notices]
     if not logs and (unused := [name for name, value in options.items() if value is not None]):
         notices.append(f"Not used, as this data has its own episodes and spaces: {', '.join(unused)}.")
-    own = loaded[0].reading if loaded else {}
-    merged = own | reading if reading and not logs else (reading or {}) | own
-    return LoadedDataset(whole, merged, loaded[0].account if loaded else (), notices)
+    own, account = (loaded[0].reading, loaded[0].account) if loaded else ({}, [])
+    whole = parts[0] if len(parts) == 1 else _joined(parts)
+    return LoadedDataset(whole, reading | own if logs else own | reading, account, notices)
 
 
 def _sources(source: Any) -> Iterator[Any]:
@@ -93,19 +91,17 @@ def _is_record(source: Any) -> bool:
     return isinstance(source, Mapping) and any(isinstance(value, int | float) for value in source.values())
 
 
-def _open(source: Any, options: Options) -> Table | Dataset:
+def _open_folder(folder: Path) -> Dataset:
+    if not (folder / HEADER).is_file():
+        return read_minari(folder)
+    journal = Journal(folder)
+    journal.notes = [{"source": str(folder)} | notes for notes in journal.notes]
+    return Dataset(journal)
+
+
+def _open(source: Any) -> Table | Dataset:
     if isinstance(source, Dataset):
         return source
-    if isinstance(source, Path):
-        if (source / HEADER).is_file():
-            journal = Journal(source)
-            journal.notes = [{"source": str(source)} | notes for notes in journal.notes]
-            return Dataset(journal)
-        return (
-            read_minari(source)
-            if source.is_dir()
-            else files.read_table(source, options.encoding, options.sheet)
-        )
     if isinstance(source, list | tuple):
         return arrays.read_records("The records", enumerate(source))
     if isinstance(source, Mapping):
@@ -115,8 +111,8 @@ def _open(source: Any, options: Options) -> Table | Dataset:
     if hasattr(source, "episode_indices"):
         return read_minari(source)
     raise InputError(
-        f"Cannot read a {type(source).__name__}: give a path, a data frame, or a dict of arrays with keys such "
-        "as observations, actions, rewards and terminals."
+        f"Cannot read a {type(source).__name__}: give a path, a data frame, or a dict of arrays with keys "
+        "such as observations, actions, rewards and terminals."
     )
 
 

@@ -1,9 +1,12 @@
 """A dataset that remembers how it was read."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from offbeat.data.dataset import Dataset
+from offbeat.data.formats.export import export
+from offbeat.data.inspection import inspect
 
 
 class LoadedDataset(Dataset):
@@ -39,6 +42,14 @@ class LoadedDataset(Dataset):
         """How it was read, a line for each choice and each notice."""
         lines = [*self.account, *(("Note", notice) for notice in self.notices)]
         return "\n".join(f"{label:<13}{text}" for label, text in lines)
+
+    def inspect(self) -> dict[str, Any]:
+        """Sizes, returns, the coverage of the actions and suspicious episode ends, as plain JSON."""
+        return inspect(self, self.reading.get("action", []))
+
+    def export(self, to: str, path: str | Path) -> None:
+        """Write a new file or folder as `minari`, `parquet` or `csv`, which `load_dataset` reads back."""
+        export(self, to, Path(path), self.reading)
 
     def __str__(self) -> str:
         return f"{self!r}\n{self.describe()}"

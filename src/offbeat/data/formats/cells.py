@@ -3,7 +3,8 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+from contextlib import suppress
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from offbeat.data.formats.table import Cells, Table, Words
 from offbeat.errors import InputError
 
 _EMPTY = {"", "nan", "null", "n/a", "#n/a", "<na>", "nat"}
-_NO_NUMBER = {"na", "none", "-", "--", "?"}
-"""Empty among numbers, but fair names for a category."""
+_NO_NUMBER = {"na", "none", "-", "--", "---", "?", "bad", "bad input", "error", "no data", "i/o timeout"}
+_NO_NUMBER |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+"""What loggers and spreadsheets write for a missing number. Among words, these are fair categories."""
 _TRUTH = {"true": 1.0, "false": 0.0}
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "x", "on", "1", "1.0", "1,0", "wahr", "vrai"), 1)
 _FLAGS |= dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0", "0,0", "falsch", "faux"), 0)
@@ -22,31 +24,48 @@ _NUMBER = {
     )
     for mark, group in (".,", ",.")
 }
+_POINT_ZERO = re.compile(r"^(-?\d+)\.0+$")
 _QUANTITY = re.compile(r"[-+(<>~$€£¥ ]*\d[\d.,' ]*( ?[^\d\s]{1,6})?")
-FORMULA = re.compile(r"'*[=+\-@\t\r]")
-"""How text begins that a spreadsheet would run. An apostrophe before it keeps it text."""
+_LIVE = re.compile(
+    r"'*(?!')([\W\d]|(true|false)$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d)",
+    re.IGNORECASE,
+)
+
+
+def escape(text: str) -> str:
+    """With an apostrophe before what a spreadsheet would run, or turn into a number, a date or a flag."""
+    return "'" + text if _LIVE.match(text) else text
+
+
+def unescape(text: str) -> str:
+    return text[1:] if text[:1] == "'" and _LIVE.match(text, 1) else text
 
 
 def tidy(text: str) -> str:
-    text = unicodedata.normalize("NFC", text.strip())
-    return text[1:] if text[:1] == "'" and FORMULA.match(text, 1) else text
+    return unicodedata.normalize("NFC", text.strip("\0").strip())
 
 
-def words(cells: Cells) -> Words:
-    """Any column as text."""
-    if not isinstance(cells, Words):
-        if cells.dtype.kind == "T":
-            seen: dict[str, int] = {}
-            codes = np.array([seen.setdefault(text, len(seen)) for text in cells.tolist()], np.int32)
-            cells = Words(codes, list(seen))
-        else:
-            # Neighbours are mostly equal, so sorting only the changes is far quicker.
-            changes = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))
-            distinct, codes = np.unique(cells[changes], return_inverse=True)
-            codes = np.repeat(codes.astype(np.int32), np.diff(changes, append=len(cells)))
-            cells = Words(codes, [str(value) for value in distinct.tolist()])
-    tidied = [re.sub(r"^(-?\d+)\.0+$", r"\1", tidy(label)) for label in cells.labels]
-    return relabel(cells, tidied, [label for label in dict.fromkeys(tidied) if label.lower() not in _EMPTY])
+def words(cells: Cells, known: Container[str] = ()) -> Words:
+    """Any column as text. `known` labels are taken as they stand, even one such as null."""
+    column = _coded(cells)
+    tidied = [text if text in known else _POINT_ZERO.sub(r"\1", tidy(text)) for text in column.labels]
+    labels = [label for label in dict.fromkeys(tidied) if label in known or label.lower() not in _EMPTY]
+    return relabel(column, tidied, labels)
+
+
+def _coded(cells: Cells) -> Words:
+    if isinstance(cells, Words):
+        return cells
+    # Neighbours are mostly equal, so coding only the changes is far quicker.
+    changes = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))
+    if cells.dtype.kind == "T":
+        seen: dict[str, int] = {}
+        codes = np.array([seen.setdefault(text, len(seen)) for text in cells[changes].tolist()])
+        labels = list(seen)
+    else:
+        distinct, codes = np.unique(cells[changes], return_inverse=True)
+        labels = distinct.astype(str).tolist()
+    return Words(np.repeat(codes.astype(np.int32), np.diff(changes, append=len(cells))), labels)
 
 
 def relabel(column: Words, renamed: Iterable[str], labels: list[str]) -> Words:
@@ -75,18 +94,17 @@ def values(table: Table, name: str, decimal: str | None) -> Cells:
     cells = table.cells(name)
     if isinstance(cells, np.ndarray) and cells.dtype.kind != "T":
         return cells
-    if isinstance(cells, np.ndarray) and not (
-        table.semicolons or (decimal_mark(table.sample) or decimal) == ","
-    ):
-        try:
-            return np.where(cells == "", "nan", cells).astype(np.float64)
-        except ValueError:
-            pass
-    column = _unrounded(cells)
+    usual = table.decimal or decimal
+    if isinstance(cells, np.ndarray) and (usual or not table.semicolons):
+        with suppress(ValueError):
+            return _plain_numbers(cells, usual)
+    # Not `words`, as 1.000 may be a thousand.
+    column = _coded(cells)
+    column = Words(column.codes, list(map(tidy, column.labels)))
     texts = [re.sub(r"\s", " ", label).replace("\N{MINUS SIGN}", "-").lower() for label in column.labels]
     if any(text.startswith("[") for text in texts):
         return _lists(table, name, column)
-    mark = decimal_mark(texts) or decimal_mark(table.sample) or decimal
+    mark = decimal_mark(texts) or usual
     if mark is None:
         for code, text in enumerate(texts):
             if ("," in text or ("." in text and table.semicolons)) and _NUMBER[","].fullmatch(text):
@@ -96,7 +114,7 @@ def values(table: Table, name: str, decimal: str | None) -> Cells:
     if None not in numbers:
         return np.array([*numbers, math.nan])[column.codes]
     if any(
-        number is not None and text not in (*_EMPTY, *_NO_NUMBER, *_TRUTH)
+        number is not None and any(map(str.isdigit, text)) and math.isfinite(number)
         for number, text in zip(numbers, texts, strict=True)
     ):
         problem = "is not a number, as other cells are: correct it, or name the column in --categories"
@@ -112,10 +130,13 @@ def decimal_mark(texts: Iterable[str]) -> str | None:
     return "." if votes > 0 else "," if votes < 0 else None
 
 
-def _unrounded(cells: Cells) -> Words:
-    """As `words`, but 1.000 stays as it was written, since it may be a thousand."""
-    column = cells if isinstance(cells, Words) else Words(*np.unique(cells, return_inverse=True)[::-1])
-    return Words(column.codes, [tidy(label) for label in column.labels])
+def _plain_numbers(cells: np.ndarray, mark: str | None) -> np.ndarray:
+    """All at once, where there is no thousands mark or other oddity; otherwise a ValueError."""
+    if mark == ",":
+        cells = np.strings.replace(np.strings.replace(cells, ".", "?"), ",", ".")
+    if (blank := cells == "").any():
+        cells = np.where(blank, "nan", cells)
+    return cells.astype(np.float64)
 
 
 def _number(text: str, mark: str) -> float | None:
@@ -127,13 +148,9 @@ def _number(text: str, mark: str) -> float | None:
 
 
 def _categories(table: Table, name: str, column: Words) -> Words:
-    spellings: dict[str, str] = {}
     for code, label in enumerate(column.labels):
         if _QUANTITY.fullmatch(label):
             problem = "is not a plain number: remove its unit, or name the column in --categories"
-            raise _wrong(table, name, column, code, problem)
-        if (other := spellings.setdefault(label.casefold(), label)) != label:
-            problem = f"is also spelled {other!r}: keep to one spelling, or name the column in --categories"
             raise _wrong(table, name, column, code, problem)
     return column
 

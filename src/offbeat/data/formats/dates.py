@@ -2,7 +2,11 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
+from itertools import takewhile
+from typing import Any
 
 import numpy as np
 
@@ -19,25 +23,33 @@ _DAYS = [
     *("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%y-%m-%d", "%Y-%m", "%b %d, %Y", "%B %d, %Y", "%a, %d %b %Y"),
     *("%A, %B %d, %Y", "%Y%m%d%H%M", "%Y%m%d%H%M%S"),
 ]
-_HOURS = ["%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p", "%I:%M%p"]
-_ENDINGS = [
-    "",
-    *(gap + hour + zone for zone in ("", "%z", " %z") for gap in (" ", ", ", "T") for hour in _HOURS),
-]
+_HOURS = tuple(
+    hour + zone
+    for zone in ("", "%z", " %z")
+    for hour in ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%H:%M:%S,%f", "%I:%M:%S %p", "%I:%M %p", "%I:%M%p")
+)
+_DAY_AND_HOUR = re.compile(r"(.*?)(?:^|,? |T)(\d\d?:\d\d.*)")
+_EPOCH = datetime(1970, 1, 1)
 
 
 def seconds(texts: list[str], chosen: str | None, place: Callable[[int], str]) -> tuple[np.ndarray, str]:
-    """Each text's time, and the format of their days. `place` says where the text at an index stands."""
-    texts = [re.sub(r" ?(UTC|GMT)$", "+00:00", " ".join(text.split())) for text in texts]
-    readings: dict[str, list[datetime]] = {}
-    for day in [chosen] if chosen and chosen != ISO else [ISO, *_DAYS, ""]:
-        readings[day] = _read(texts, day)
-        if day == ISO and len(readings[day]) == len(texts):
-            break
+    """Each text's time, and the format of their days. `place` says where the text at an index stands.
+
+    One format must fit every text, and no other may: a parser that judges each text alone would read
+    12/01 and 13/01 in different orders.
+    """
+    known = list(map(_iso, texts))
+    days = [ISO] if all(known) else [chosen] if chosen and chosen != ISO else [*_DAYS, ""]
+    readings = {
+        day: list(
+            takewhile(bool, (iso or _spelled(text, day) for iso, text in zip(known, texts, strict=True)))
+        )
+        for day in days
+    }
     day = max(readings, key=lambda day: len(readings[day]))
-    moments = readings[day]
+    moments: list[Any] = readings[day]
     if len(moments) < len(texts):
-        like = f" in the format {day}" if moments or chosen else ""
+        like = f" in the format {day}" if not all(known[: len(moments)]) or len(days) == 1 else ""
         raise InputError(
             f"{place(len(moments))}: {texts[len(moments)]!r:.60} is not a date{like}: "
             "correct it, or give --date-format, such as %d/%m/%Y."
@@ -53,20 +65,8 @@ def seconds(texts: list[str], chosen: str | None, place: Callable[[int], str]) -
     if any(zoned) and not all(zoned):
         at = zoned.index(False)
         raise InputError(f"{place(at)}: {texts[at]!r} has no time zone, as other rows do: add its offset.")
-    return np.array([moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() for moment in moments]), day
-
-
-def _read(texts: list[str], day: str) -> list[datetime]:
-    """The texts up to the first that does not fit. The time of day may be spelled anew in each."""
-    endings = list(_ENDINGS if day else _HOURS)
-    moments = []
-    for text in texts:
-        if (moment := _iso(text)) is None and day != ISO:
-            moment = _spelled(text, day, endings)
-        if moment is None:
-            break
-        moments.append(moment)
-    return moments
+    epoch = _EPOCH.replace(tzinfo=UTC if any(zoned) else None)
+    return np.array([(moment - epoch).total_seconds() for moment in moments]), day
 
 
 def _iso(text: str) -> datetime | None:
@@ -76,17 +76,21 @@ def _iso(text: str) -> datetime | None:
         return None
 
 
-def _spelled(text: str, day: str, endings: list[str]) -> datetime | None:
-    for at, ending in enumerate(endings):
-        try:
-            moment = datetime.strptime(text, day + ending)
-        except (ValueError, re.error) as error:
-            # Compiling every ending takes long, so give up at once where the day itself does not fit.
-            if day and not ending and "does not match" in str(error):
-                return None
-            continue
-        endings.insert(0, endings.pop(at))
-        return moment if day else moment.replace(year=1970)
+def _spelled(text: str, day: str) -> datetime | None:
+    """The day and the time of day are read apart, as each recurs."""
+    text = re.sub(r" ?(UTC|GMT)$", "+00:00", " ".join(text.split()))
+    if "%M" in day or not (parts := _DAY_AND_HOUR.fullmatch(text)):
+        return _parsed(text, (day,))
+    date = _parsed(parts[1], (day,)) if day or parts[1] else _EPOCH
+    hour = date and _parsed(parts[2], _HOURS)
+    return datetime.combine(date, hour.timetz()) if date and hour else None
+
+
+@lru_cache(2**17)
+def _parsed(text: str, formats: tuple[str, ...]) -> datetime | None:
+    for form in formats:
+        with suppress(ValueError, re.error):
+            return datetime.strptime(text, form)
     return None
 
 

@@ -13,7 +13,9 @@ def read_workbook(path: Path, sheet: str | None) -> Table:
     calamine = require("python_calamine", "datasets", "Reading a workbook")
     try:
         with calamine.CalamineWorkbook.from_path(path) as book:
-            sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+            }
     except (calamine.CalamineError, OSError) as error:
         raise InputError(f"Cannot read {path} as a workbook ({error}): save it again, or as CSV.") from error
     tables = [name for name, cells in sheets.items() if cells.height > 1 and cells.width > 2]
@@ -29,6 +31,6 @@ def read_workbook(path: Path, sheet: str | None) -> Table:
 def _text(cell: Any) -> str:
     if isinstance(cell, timedelta):
         cell = cell.total_seconds()
-    text = str(cell)
+    text = str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
     # A fourth decimal keeps 1.234 from being taken for a number with a thousands mark.
     return text + "0" if isinstance(cell, float) and text[-4:-3] == "." and "e" not in text else text

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from offbeat.data.dataset import Dataset
-from offbeat.data.formats.cells import FORMULA
+from offbeat.data.formats.cells import escape
 from offbeat.data.formats.files import SIDECAR
 from offbeat.data.formats.minari import write_minari
 from offbeat.data.formats.table import plain
@@ -26,12 +26,12 @@ _FIXED = ("episode", "step", "reward", "terminated", "truncated")
 Columns = dict[str, np.ndarray]
 
 
-def export(data: Dataset, to: str, path: str | Path) -> None:
-    """Write `data` to a new file or folder as `minari`, `parquet` or `csv`. `load_dataset` reads it back."""
+def export(data: Dataset, to: str, path: Path, own: dict[str, Any]) -> None:
+    """`own` is the reading that gave `data`, whose column names are kept."""
     writers: dict[str, Callable[[Columns, Path], None]] = {"parquet": _write_parquet, "csv": _write_csv}
     if to not in (*writers, "minari"):
         raise unknown("format", to, (*writers, "minari"))
-    path = Path(path).absolute()
+    path = path.expanduser().absolute()
     if path.exists() and not (to == "minari" and path.is_dir() and not any(path.iterdir())):
         raise InputError(f"{path} exists: choose a new name.")
     if to in writers and path.suffix.lower() != f".{to}":
@@ -46,13 +46,13 @@ def export(data: Dataset, to: str, path: str | Path) -> None:
                 write_minari(data, partial)
                 shutil.rmtree(path, ignore_errors=True)
             else:
-                columns, reading = _columns(data)
+                columns, reading = _columns(data, own)
                 writers[to](columns, partial)
                 write_json(path.with_name(path.name + SIDECAR), reading)
             partial.replace(path)
 
 
-def _columns(data: Dataset) -> tuple[Columns, dict[str, Any]]:
+def _columns(data: Dataset, own: dict[str, Any]) -> tuple[Columns, dict[str, Any]]:
     """A row for each step, and the reading that gives the dataset back."""
     steps, rows, spaces = data.steps, data.rows, data.spaces
     if sum(column[0].size for column in steps.observation) > MOST_COLUMNS:
@@ -70,7 +70,6 @@ def _columns(data: Dataset) -> tuple[Columns, dict[str, Any]]:
             following[unseen] = "" if words else np.nan
         after |= _spread(name, following)
     actions = _spread("action", steps.action[rows])
-    own = getattr(data, "reading", {})
     if len(spaces.observation.leaves) == 1:
         before = _renamed(before, own.get("observation"), [*_FIXED, *actions])
     after = dict(zip((f"next_{name}" for name in before), after.values(), strict=True))
@@ -104,21 +103,19 @@ def _renamed(columns: Columns, own: list[str] | None, taken: list[str]) -> Colum
 
 
 def _write_csv(columns: Columns, path: Path) -> None:
-    def as_text(text: str) -> str:
-        return "'" + text if FORMULA.match(text) else text
-
     def cells(values: np.ndarray) -> list[str]:
         if values.dtype.kind == "U":
-            return list(map(as_text, values.tolist()))
+            return list(map(escape, values.tolist()))
         return np.where(values != values, "", values.astype(str)).tolist()
 
-    with path.open("w", encoding="utf-8", newline="") as file:
-        # Where the list separator is a semicolon, a spreadsheet would split unquoted text at one.
-        words = any(";" in name for name in columns) or any(
-            cell.dtype.kind == "U" for cell in columns.values()
-        )
-        writer = csv.writer(file, quoting=csv.QUOTE_ALL if words else csv.QUOTE_MINIMAL)
-        writer.writerow(map(as_text, columns))
+    labels = [label for values in columns.values() if values.dtype.kind == "U" for label in np.unique(values)]
+    # A spreadsheet knows UTF-8 by its byte-order mark.
+    encoding = "utf-8" if "".join([*columns, *labels]).isascii() else "utf-8-sig"
+    # Where the list separator is a semicolon, a spreadsheet would split unquoted text at one.
+    quoting = csv.QUOTE_ALL if labels or ";" in "".join(columns) else csv.QUOTE_MINIMAL
+    with path.open("w", encoding=encoding, newline="") as file:
+        writer = csv.writer(file, quoting=quoting)  # type: ignore[arg-type]
+        writer.writerow(map(escape, columns))
         for at in range(0, len(columns["step"]), _CHUNK):
             writer.writerows(
                 zip(*(cells(values[at : at + _CHUNK]) for values in columns.values()), strict=True)
@@ -131,7 +128,7 @@ def _write_parquet(columns: Columns, path: Path) -> None:
     from offbeat.data.formats.parquet import connect, quoted
 
     arrays, selected = {}, []
-    parameters: dict[str, Any] = {"path": str(path)}
+    parameters: dict[str, Any] = {"path": str(path.resolve())}
     for index, (name, values) in enumerate(columns.items()):
         sql = key = f"c{index}"
         if values.dtype.kind == "U":
@@ -139,7 +136,7 @@ def _write_parquet(columns: Columns, path: Path) -> None:
             parameters[key], sql = labels.tolist(), f"nullif((${key})[{key} + 1], '')"
         arrays[key] = np.ascontiguousarray(values)
         selected.append(f"{sql} AS {quoted(name)}")
-    with connect(str(path)) as connection:
+    with connect(path) as connection:
         connection.register("steps", arrays)
         query = (
             f"COPY (SELECT {', '.join(selected)} FROM steps) TO $path (FORMAT parquet, USE_TMP_FILE false)"

@@ -1,6 +1,8 @@
 """Finding the files that a source names, and the reader for each."""
 
 import glob
+import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -25,8 +27,10 @@ _BY_NAME_ONLY = {".json": "json", ".txt": "csv", ".log": "csv", ".dat": "csv", "
 
 
 def paths(source: str | Path) -> list[Path]:
-    """The log files, journals and Minari folders at a path or under a glob."""
+    """The log files, journals and Minari folders at a path, under a glob, or with a Minari id."""
     path = Path(source).expanduser()
+    if not path.exists() and re.fullmatch(r"\w[-\w/]*-v\d+", str(source)):
+        path = Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets"), source).expanduser()
     # A name such as run[1].csv is a file before it is a pattern.
     matches = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
     found = [inside for match in matches if not match.name.endswith(SIDECAR) for inside in _walk(match)]
@@ -36,23 +40,29 @@ def paths(source: str | Path) -> list[Path]:
     return sorted(found, key=lambda path: natural(str(path)))
 
 
-def read_table(path: Path, encoding: str | None, sheet: str | None) -> Table:
-    match (_FORMATS | _BY_NAME_ONLY).get(_suffix(path)):
-        case "csv":
-            return text.read_csv(path, encoding)
-        case "json":
-            return text.read_json_lines(path, encoding)
-        case "workbook":
-            return excel.read_workbook(path, sheet)
-        case "hdf5":
-            return arrays.read_hdf5(path)
-        case "npz":
-            return arrays.read_npz(path)
-        case "parquet":
-            from offbeat.data.formats.parquet import read_parquet
+def read_tables(paths: list[Path], encoding: str | None, sheet: str | None) -> Iterator[Table]:
+    connection = None
+    for path in paths:
+        match (_FORMATS | _BY_NAME_ONLY).get(_suffix(path)):
+            case "csv":
+                yield text.read_csv(path, encoding)
+            case "json":
+                yield text.read_json_lines(path, encoding)
+            case "workbook":
+                yield excel.read_workbook(path, sheet)
+            case "hdf5":
+                yield arrays.read_hdf5(path)
+            case "npz":
+                yield arrays.read_npz(path)
+            case "parquet":
+                from offbeat.data.formats import parquet
 
-            return read_parquet(path)
-    raise InputError(f"{path} is in no format that offbeat reads: use one of {' '.join(_FORMATS)}.")
+                connection = connection or parquet.connect(*paths)
+                yield parquet.read_parquet(connection, path)
+            case _:
+                raise InputError(
+                    f"{path} is in no format that offbeat reads: use one of {' '.join(_FORMATS)}."
+                )
 
 
 def _walk(path: Path) -> Iterator[Path]:

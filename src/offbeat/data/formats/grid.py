@@ -8,8 +8,9 @@ from itertools import chain, islice
 
 import numpy as np
 
-from offbeat.data.formats.cells import tidy
-from offbeat.data.formats.table import TEXT, Table
+from offbeat.data.formats.cells import decimal_mark, tidy, unescape
+from offbeat.data.formats.dates import looks_like_one
+from offbeat.data.formats.table import TEXT, Table, find
 from offbeat.errors import InputError
 
 Row = tuple[int, list[str]]
@@ -18,7 +19,8 @@ Row = tuple[int, list[str]]
 HEAD = 40
 """The header lies within this many rows of the top."""
 _CHUNK = 2**12
-_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|average|mean):?", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand |sub)?totals?|summe|(?P<or_label>sum|average|mean)):?", re.IGNORECASE)
+_NUMERIC = re.compile(r"\s*[-+.\N{MINUS SIGN}]*\d")
 
 
 def names_in(cells: list[str]) -> int:
@@ -32,8 +34,10 @@ def read_grid(source: str, rows: Iterator[Row]) -> Table:
         raise InputError(f"{source} has no row of column names: add one above the data.")
     at = max(range(len(head)), key=lambda at: names_in(head[at][1]))
     header = head[at][1]
-    names = [" ".join(tidy(cell).lstrip("#\ufeff").split()) for cell in header]
+    names = [" ".join(tidy(unescape(cell)).lstrip("#\ufeff").split()) for cell in header]
     notices: list[str] = []
+    if _holds_units(head[at + 1 : at + 3]):
+        notices.append(f"Left out row {head.pop(at + 1)[0]} of {source}, as units under the column names.")
     body = _body(source, header, chain(head[at + 1 :], rows), notices)
     lines, chunks = [], []
     while chunk := list(islice(body, _CHUNK)):
@@ -41,19 +45,32 @@ def read_grid(source: str, rows: Iterator[Row]) -> Table:
         chunks.append(np.array([cells for _, cells in chunk], TEXT))
     if not chunks:
         raise InputError(f"{source} has no rows under its header, in row {head[at][0]}.")
+    if not names[0] and looks_like_one(chunks[0][0, 0]) and _NUMERIC.match(chunks[0][0, 0]):
+        # A data frame saves its index of dates without a name.
+        names[0] = "" if find("timestamp", names) else "timestamp"
     return Table(
         source,
         sum(map(len, lines)),
         {name: partial(_column, chunks, index) for index, name in enumerate(names) if name},
         np.concatenate(lines),
         repeated={name for name, count in Counter(names).items() if count > 1},
-        sample=np.strings.strip(chunks[0].ravel()[:2000]).tolist(),
+        decimal=decimal_mark(np.strings.strip(chunks[0].ravel()[:2000]).tolist()),
         notices=notices,
     )
 
 
+def _holds_units(rows: list[Row]) -> bool:
+    """Whether the first row has text, and no number, above the numbers of the second."""
+    pairs = zip(rows[0][1], rows[1][1], strict=False) if len(rows) == 2 else ()
+    above = [unit for unit, cell in pairs if _NUMERIC.match(cell)]
+    return any(map(str.strip, above)) and not any(map(_NUMERIC.match, above))
+
+
 def _column(chunks: list[np.ndarray], index: int) -> np.ndarray:
-    return np.concatenate([chunk[:, index] for chunk in chunks])
+    cells = np.concatenate([chunk[:, index] for chunk in chunks])
+    escaped = np.strings.startswith(cells, "'")
+    cells[escaped] = list(map(unescape, cells[escaped]))
+    return cells
 
 
 def _body(source: str, header: list[str], rows: Iterable[Row], notices: list[str]) -> Iterator[Row]:
@@ -66,7 +83,7 @@ def _body(source: str, header: list[str], rows: Iterable[Row], notices: list[str
             continue
         if first[0] == "#" and not "".join(cells[1:]).strip():
             continue
-        if first[0].isalpha() and _TOTAL.fullmatch(first):
+        if (total := _TOTAL.fullmatch(first)) and not (total["or_label"] and all(cells[:named])):
             notices.append(f"Left out row {line} of {source}, which begins with {first!r}.")
             continue
         if len(cells) < named or (len(cells) > named and "".join(cells[named:]).strip()):

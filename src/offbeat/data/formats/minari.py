@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Dict, Discrete, Tuple
+from gymnasium.spaces import Dict, Discrete, MultiDiscrete, Tuple
 
 from offbeat.data.dataset import Dataset
 from offbeat.data.steps import TRUNCATED, UNSEEN
@@ -125,11 +125,17 @@ def _stored(space: Any) -> Any:
         return Dict({key: _stored(part) for key, part in space.items()})
     if isinstance(space, Tuple):
         return Tuple(map(_stored, space))
-    return Discrete(len(space.labels)) if isinstance(space, Labels) else space
+    if isinstance(space, Labels):
+        return (
+            MultiDiscrete(np.full(space.shape, len(space.labels)))
+            if space.shape
+            else Discrete(len(space.labels))
+        )
+    return space
 
 
 def _to_stored(leaf: Leaf, values: np.ndarray) -> np.ndarray:
-    return leaf.indices(values)[0] if isinstance(leaf.space, Labels) else values
+    return leaf.space.labels.searchsorted(values) if isinstance(leaf.space, Labels) else values
 
 
 def _from_stored(leaf: Leaf, values: np.ndarray) -> np.ndarray:

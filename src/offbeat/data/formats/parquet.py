@@ -1,9 +1,10 @@
-"""Parquet, through DuckDB. Each connection can reach one file, and loads no extension."""
+"""Parquet, through DuckDB. A connection can reach only the files that it is given, and loads no extension."""
 
 import glob
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,15 @@ from offbeat.errors import InputError
 _LISTS = ("list", "array")
 
 
-def connect(*allowed: str) -> duckdb.DuckDBPyConnection:
+Connection = duckdb.DuckDBPyConnection
+
+
+def connect(*paths: Path) -> Connection:
+    allowed = [name for path in paths for name in (str(path.resolve()), _literal(path))]
     sealed = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
     connection = duckdb.connect(config={**sealed})
-    connection.execute("SET allowed_paths = ?", [list(allowed)])
+    connection.execute("SET allowed_paths = ?", [allowed])
+    connection.execute("SET enable_external_file_cache = false")
     connection.execute("SET enable_external_access = false; SET enable_progress_bar = false")
     return connection
 
@@ -29,8 +35,8 @@ def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def read_parquet(path: Path) -> Table:
-    with _opened(path) as connection:
+def read_parquet(connection: Connection, path: Path) -> Table:
+    with _as_log(connection, path):
         log = connection.view("log")
         parts = [
             part
@@ -40,18 +46,20 @@ def read_parquet(path: Path) -> Table:
         size, outer = len(log), set(map(str.strip, log.columns))
     if not size:
         raise InputError(f"{path} holds no rows.")
-    columns = {name: partial(_column, path, f"log.{sql}", kind) for name, sql, kind in parts}
+    columns = {name: partial(_column, connection, path, f"log.{sql}", kind) for name, sql, kind in parts}
     return Table(str(path), size, dict(columns), lines=1, nested=set(columns) - outer)
 
 
+def _literal(path: Path) -> str:
+    return glob.escape(str(path.resolve()))
+
+
 @contextmanager
-def _opened(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
-    """The file as the view `log`. A connection keeps what it has read, so none is held for long."""
-    literal = glob.escape(str(path.resolve()))
+def _as_log(connection: Connection, path: Path) -> Iterator[None]:
+    """The file as the view `log`."""
     try:
-        with connect(str(path.resolve()), literal) as connection:
-            connection.read_parquet(literal, hive_partitioning=False).create_view("log")
-            yield connection
+        connection.read_parquet(_literal(path), hive_partitioning=False).create_view("log", replace=True)
+        yield
     except duckdb.Error as error:
         raise InputError(f"Cannot read {path} as Parquet ({str(error).splitlines()[0]}).") from error
 
@@ -64,11 +72,11 @@ def _parts(name: str, sql: str, kind: Any) -> Iterator[tuple[str, str, Any]]:
         yield name, sql, kind
 
 
-def _column(path: Path, sql: str, kind: Any) -> Cells:
-    with _opened(path) as connection:
+def _column(connection: Connection, path: Path, sql: str, kind: Any) -> Cells:
+    with _as_log(connection, path):
 
         def fetch(expression: str) -> Any:
-            return connection.execute(f"SELECT {expression} AS cells FROM log").fetchnumpy()["cells"]
+            return connection.sql(f"SELECT {expression} AS cells FROM log").fetchnumpy()["cells"]
 
         if kind.id in _LISTS:
             shape: list[int] = []
@@ -79,11 +87,11 @@ def _column(path: Path, sql: str, kind: Any) -> Cells:
                 shape.append(int(lengths[0]))
                 kind = kind.children[0][1]
                 sql = f"flatten({sql})" if kind.id in _LISTS else sql
-            shape[1:] = [whole // part for part, whole in zip(shape, shape[1:], strict=False)]
+            shape[1:] = [whole // part for part, whole in pairwise(shape)]
             return np.reshape(as_cells(fetch(f"unnest({sql})")), (-1, *shape))
         if kind.id in ("varchar", "enum", "uuid", "time", "blob"):
             distinct = f"SELECT DISTINCT coalesce({sql}::VARCHAR, '') FROM log"
-            connection.execute(f"CREATE TYPE word AS ENUM ({distinct})")
+            connection.execute(f"CREATE OR REPLACE TYPE word AS ENUM ({distinct})")
             labels = connection.execute("SELECT enum_range(NULL::word)").fetchall()[0][0]
             return Words(fetch(f"enum_code(coalesce({sql}::VARCHAR, '')::word)"), labels)
         return as_cells(fetch(sql))

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,13 +37,13 @@ class Table:
     """The columns that were parts of an object, and are named `object.part`."""
     repeated: set[str] = field(default_factory=set)
     """The names that the header holds more than once."""
-    sample: list[str] = field(default_factory=list)
-    """Some cells of a text file, which may show its decimal mark."""
+    decimal: str | None = None
+    """The decimal mark that a text file's first cells show."""
     semicolons: bool = False
     notices: list[str] = field(default_factory=list)
 
-    def line(self, row: int) -> int:
-        return int(self.lines + row if isinstance(self.lines, int) else self.lines[row])
+    def line(self, rows: Any) -> Any:
+        return self.lines + rows if isinstance(self.lines, int) else self.lines[rows]
 
     def place(self, row: int, name: str) -> str:
         return f'{self.source}, row {self.line(row)}, column "{name}"'
@@ -56,6 +57,7 @@ class Table:
         return self.columns[found]()
 
 
+@lru_cache(2**16)
 def plain(name: str) -> str:
     """A name without its letter case, and with one underscore for any spaces or punctuation."""
     return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFC", name).casefold()).strip("_")

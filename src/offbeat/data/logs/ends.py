@@ -33,6 +33,6 @@ def _settle(log: Log, lengths: np.ndarray) -> str:
         log.options.done_means = "terminated"
         return ", as the episodes' lengths show no time limit"
     raise InputError(
-        f'{log.source}, column "{log.options.done}": the lengths do not show whether it flags a true end or a '
-        "time limit. Give --done-means terminated, --done-means truncated, or --time-limit STEPS for both."
+        f'{log.source}, column "{log.options.done}": the lengths do not show whether it flags a true end or '
+        "a time limit. Give --done-means terminated, --done-means truncated, or --time-limit STEPS for both."
     )

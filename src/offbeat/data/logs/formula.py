@@ -49,6 +49,8 @@ class Formula:
         self._quoted: dict[str, str] = {}
         self.uses: dict[tuple[str, bool], None] = {}
         """Each column that it reads, and whether from the next row."""
+        self.absent: set[str] = set()
+        """The words that it compares a column with, and that the column never holds."""
         # Only spaces may differ in a whole name, or "-cost" would be taken for the column "cost".
         whole = text if text in columns else re.fullmatch(r"\w[\w ]*", text) and find(text, columns)
         self.column = whole or None
@@ -123,6 +125,7 @@ class Formula:
             case ast.Compare(left, [ast.Eq() | ast.NotEq() as operator], [ast.Constant(str() as label)]):
                 column = self._value(left, read)
                 if isinstance(column, Words):
+                    self.absent |= {label} - set(column.labels)
                     matches = np.array([*(text == label for text in column.labels), False])[column.codes]
                     return matches == isinstance(operator, ast.Eq)
                 if read == self._note:
@@ -139,6 +142,6 @@ class Formula:
 
     def _refusal(self, problem: str) -> InputError:
         return InputError(
-            f"The reward {self.text!r:.80} {problem}: use columns, next.column, `a name with spaces`, numbers, "
-            f"arithmetic, comparisons and {', '.join(_FUNCTIONS)}."
+            f"The reward {self.text!r:.80} {problem}: use columns, next.column, `a name with spaces`, "
+            f"numbers, arithmetic, comparisons and {', '.join(_FUNCTIONS)}."
         )

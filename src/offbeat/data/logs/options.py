@@ -88,7 +88,7 @@ def _checked(name: str, value: Any) -> Any:
     if name == "spaces" and isinstance(value, dict):
         return Spaces.from_json(value)
     if name == "gap" and hasattr(value, "total_seconds"):
-        return value.total_seconds()
+        return f"{value.total_seconds()}s"
     if name in ("reward", "episode", "step", "time", "unit", "terminated", "truncated", "done"):
         return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
     return value

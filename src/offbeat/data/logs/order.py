@@ -34,7 +34,7 @@ def arrange(log: Log) -> Order:
     """Sort `log` by unit, episode and step or time."""
     options = log.options
     keys = {role: log.words(name) for role in ("unit", "episode") if (name := getattr(options, role))}
-    clocks = {"step": log.times(options.step)} if options.step else {}
+    clocks = {"step": log.numbers(options.step)} if options.step else {}
     if options.time:
         day, *hour = map(log.times, clock_columns(options, log.names))
         clocks["time"] = day + hour[0] if hour else day
@@ -149,9 +149,8 @@ def _together(columns: list[np.ndarray], size: int) -> np.ndarray:
 
 def _copies(log: Log, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     equal = np.ones(len(rows), bool)
-    for name in [*(log.options.observation or ()), *(log.options.action or ())] if len(rows) else ():
-        column = log.values(name)
-        equal &= same(take(column, rows), take(column, others))
+    for name in log.used if len(rows) else ():
+        equal &= same(log.values(name, rows), log.values(name, others))
     return equal
 
 
@@ -162,11 +161,11 @@ def _without_repeats(log: Log, twice: np.ndarray, role: str) -> np.ndarray | Non
         return None
     clashes = first[~_copies(log, first, first + 1)]
     if len(clashes) and (log.options.missing != "cut" or len(clashes) > log.size / 4):
-        table, row = log.locate(clashes[0])
         raise InputError(
             f"{log.place(clashes[0] + 1, getattr(log.options, role))}: the same {role} as row "
-            f"{table.line(row)}, with other values. Name the column that tells them apart in --unit or "
-            "--episode, or, if clocks went back, drop such rows with --missing cut."
+            f"{log.locate(clashes[0])[1]}, with other values. Name the column that tells them apart in "
+            f'--unit or --episode, give --{role} "" if this column does not order the rows, or drop such '
+            "rows with --missing cut."
         )
     kept = ~np.roll(twice, 1)
     kept[latest(kept)[clashes]] = False
@@ -186,7 +185,7 @@ def _cut_at_gaps(log: Log, order: Order, clocks: dict[str, np.ndarray]) -> None:
         regular = np.mean(np.abs(sample - usual) <= usual / 4) if usual > 0 else 0
         limit = GAP * usual
         if role == "time" and options.gap is not None:
-            limit = _duration(options.gap)
+            limit = _duration(log)
             if limit < sample.min():
                 raise InputError(
                     f"--gap {options.gap} cuts after every row, as they are {number(usual)} apart."
@@ -199,7 +198,11 @@ def _cut_at_gaps(log: Log, order: Order, clocks: dict[str, np.ndarray]) -> None:
                     f'{log.source}, column "{options.time}": the rows come at no steady rate. '
                     "Give the longest interval that is no outage, such as --gap 15min."
                 )
-            options.gap = limit
+            options.gap = f"{limit:.9g}s" if log.in_seconds else limit
+        elif options.step == "t" and role == "step" and regular < 0.5 and log.order is not None:
+            raise InputError(
+                f'{log.source}, column "t" counts no steps: give --time t if it is the time, or --step "".'
+            )
         elif regular < (0.8 if role == "time" else 0.5) or (
             role == "time" and options.episode and options.step
         ):
@@ -212,10 +215,16 @@ def _cut_at_gaps(log: Log, order: Order, clocks: dict[str, np.ndarray]) -> None:
             )
 
 
-def _duration(gap: str | float) -> float:
+def _duration(log: Log) -> float:
+    gap = log.options.gap
     match = re.fullmatch(
         r"(\d*\.?\d+(?:e[+-]?\d+)?) *(ms|[a-z]*?)", re.sub(r"(?<=[a-z]{3})s$", "", str(gap).lower())
     )
     if not match or match[2] not in _SECONDS:
         raise InputError(f"--gap is {gap!r}: give a number, or a time such as 90s, 15min, 2h or 1d.")
+    if match[2] and not log.in_seconds:
+        raise InputError(
+            f'{log.source}, column "{log.options.time}" holds plain numbers, so {gap} has no meaning there: '
+            "give --gap as a number in that column's units."
+        )
     return float(match[1]) * _SECONDS[match[2]]

@@ -9,15 +9,14 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from offbeat.data.dataset import Dataset
-from offbeat.data.formats.cells import decimal_mark
 from offbeat.data.formats.table import Cells, Table, Words
 from offbeat.data.loaded import LoadedDataset, one_line
 from offbeat.data.logs import spaces as inferred
 from offbeat.data.logs.formula import Formula
-from offbeat.data.logs.log import Log, take
+from offbeat.data.logs.log import Log
 from offbeat.data.logs.options import Options
 from offbeat.data.logs.order import Order, arrange
-from offbeat.data.logs.roles import assign
+from offbeat.data.logs.roles import assign, family, unused
 from offbeat.data.logs.steps import ENDS, Episodes, Rows
 from offbeat.data.steps import TRUNCATED
 from offbeat.errors import InputError
@@ -28,6 +27,7 @@ from offbeat.summary import counted, number
 def read_log(tables: list[Table], options: Options) -> LoadedDataset:
     """`options` is filled in with what is inferred."""
     log = Log(tables, options)
+    named = options.observation or family("observation", log.names)
     reward = assign(log)
     _read_labels_as_text(log)
     order = arrange(log)
@@ -47,8 +47,8 @@ def read_log(tables: list[Table], options: Options) -> LoadedDataset:
         spaces, observations, actions, rewards, lengths, episodes.terminated, unseen, notes
     )
     data.steps.flags[(np.cumsum(lengths + 1) - 1)[~episodes.complete]] &= ~np.uint8(TRUNCATED)
-    options.decimal = options.decimal or decimal_mark(tables[0].sample)
-    account = list(_account(log, reward, spaces, rows.done_reading))
+    options.decimal = options.decimal or tables[0].decimal
+    account = list(_account(log, reward, spaces, rows.done_reading, guessed=not named))
     return LoadedDataset(data, options.to_json(), account, log.notices)
 
 
@@ -59,14 +59,19 @@ def _read_labels_as_text(log: Log) -> None:
     if options.spaces:
         action = options.spaces.action.space if action is None else action
         observation = options.spaces.observation.space if observation is None else observation
-    names, text = options.observation or [], []
+    names, following = options.observation or [], options.next_observation or []
+    text = list(options.categories or ())
     if getattr(action, "dtype", np.dtype(int)).kind == "U":
         text += options.action or []
+        log.labels.update(action.labels.tolist())
     if observation is not None:
         space = Observations(observation)
         for leaf, positions in zip(space.leaves, inferred.leaf_columns(space, names), strict=True):
-            text += [names[at] for at in positions if leaf.dtype.kind == "U"]
-    options.categories = list(dict.fromkeys([*(options.categories or ()), *text])) or None
+            if leaf.dtype.kind == "U":
+                text += [names[at] for at in positions]
+                log.labels.update(leaf.space.labels.tolist())
+    text += [after for name, after in zip(names, following, strict=False) if name in text]
+    options.categories = list(dict.fromkeys(text)) or None
 
 
 def _runs(first: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -79,7 +84,7 @@ def _runs(first: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 def _actions(rows: Rows, steps: np.ndarray) -> tuple[Any, np.ndarray]:
     log, options = rows.log, rows.options
     names = options.action or []
-    columns = inferred.combined(log, [take(rows.values(name), steps) for name in names])
+    columns = inferred.combined(log, [rows.values(name, steps) for name in names])
     declared = options.action_space
     if options.spaces and declared in (None, "continuous", "discrete"):
         declared = options.spaces.action.space
@@ -121,11 +126,10 @@ def _observations(rows: Rows, episodes: Episodes, action_space: Any) -> tuple[Sp
     stated = episodes.explicit & ~episodes.followed
 
     def read(name: str) -> Cells:
-        column = take(rows.values(name), source)
+        column = rows.values(name, source)
         if not stated.any():
             return column
-        following = log.values((options.next_observation or [])[names.index(name)])
-        following = take(following, episodes.last[stated])
+        following = log.values((options.next_observation or [])[names.index(name)], episodes.last[stated])
         if isinstance(column, Words) and isinstance(following, Words):
             column.codes[ends[stated]] = following.codes + len(column.labels)
             return Words(column.codes, column.labels + following.labels)
@@ -172,25 +176,18 @@ def _filled(
         filled = inferred.fill(out, leaf, filled, column, place)
     if filled != out[:1].size:
         raise InputError(
-            f"{log.source}: {leaf.name} takes {counted(out[:1].size, 'value')} in its space, {one_line(leaf.space)}, "
-            f"and its columns ({_listed(names)}) hold {filled}. Choose the columns that fit."
+            f"{log.source}: {leaf.name} takes {counted(out[:1].size, 'value')} in its space, "
+            f"{one_line(leaf.space)}, and its columns ({_listed(names)}) hold {filled}. Choose some that fit."
         )
     return out
 
 
 def _notes(log: Log, order: Order, episodes: Episodes) -> Iterator[dict[str, Any]]:
-    for first, last, end in zip(
-        episodes.first.tolist(), episodes.last.tolist(), episodes.end.tolist(), strict=True
-    ):
-        (table, row), (last_table, last_row) = log.locate(first), log.locate(last)
-        notes: dict[str, Any] = {
-            "source": table.source,
-            "row": table.line(row),
-            "last_row": last_table.line(last_row),
-        }
-        if last_table is not table:
-            notes["last_source"] = last_table.source
-        notes["end"] = ENDS[end]
+    facts = episodes.first, episodes.end, *log.locate(episodes.first), *log.locate(episodes.last)
+    for first, end, file, row, last_file, last_row in zip(*(fact.tolist() for fact in facts), strict=True):
+        notes = {"source": log.tables[file].source, "row": row, "last_row": last_row, "end": ENDS[end]}
+        if last_file != file:
+            notes["last_source"] = log.tables[last_file].source
         for role, key in order.keys.items():
             notes["name" if role == "episode" else role] = key.labels[key.codes[first]]
         if order.time is not None:
@@ -202,7 +199,9 @@ def _notes(log: Log, order: Order, episodes: Episodes) -> Iterator[dict[str, Any
         yield notes
 
 
-def _account(log: Log, reward: Formula, spaces: Spaces, done: str) -> Iterator[tuple[str, str]]:
+def _account(
+    log: Log, reward: Formula, spaces: Spaces, done: str, guessed: bool
+) -> Iterator[tuple[str, str]]:
     options = log.options
 
     def space(value: Any, declared: Any) -> str:
@@ -216,6 +215,8 @@ def _account(log: Log, reward: Formula, spaces: Spaces, done: str) -> Iterator[t
         _listed(options.observation or [])
         + (f", over the last {spaces.frames} rows" if spaces.frames > 1 else ""),
     )
+    if guessed:
+        yield "", "(all the other columns: --observation chooses, and should leave out the action's outcomes)"
     yield "", space(spaces.observation.space, options.observation_space)
     if options.next_observation:
         yield "", f"after the step: {_listed(options.next_observation)}"
@@ -237,12 +238,7 @@ def _account(log: Log, reward: Formula, spaces: Spaces, done: str) -> Iterator[t
         yield "Done", f"{options.done}: {done or 'an end of the kind that the other flag does not mark'}"
     if options.time:
         dates = f", dates as {options.date_format}" if options.date_format else ""
-        gap = (
-            options.gap
-            if isinstance(options.gap, str)
-            else f"{options.gap or 0:g}{' s' if log.dated else ''}"
-        )
-        yield "Time", options.time + dates + (f", cut at gaps over {gap}" if options.gap else "")
+        yield "Time", options.time + dates + (f", cut at gaps over {options.gap}" if options.gap else "")
     if options.episode_length:
         yield "Windows", f"{counted(options.episode_length, 'step')} each"
     elif not (options.episode or options.step or options.terminated or options.truncated or options.done):
@@ -252,6 +248,8 @@ def _account(log: Log, reward: Formula, spaces: Spaces, done: str) -> Iterator[t
         )
     if options.decimal == ",":
         yield "Numbers", "with decimal commas"
+    if left := unused(log):
+        yield "Not used", _listed(left)
 
 
 def _listed(names: list[str]) -> str:

@@ -61,12 +61,17 @@ def assign(log: Log) -> Formula:
         options.next_observation = [name for name in following if name] if all(following) else None
     if options.next_observation and len(options.next_observation) != len(options.observation):
         raise InputError("--next-observation needs one column for each of --observation, in the same order.")
+    log.used = [*options.observation, *options.action, *(name for name, _ in reward.uses)]
     return reward
 
 
 def clock_columns(options: Options, names: list[str]) -> list[str]:
     """The time's column, or its two: the day and the time of day."""
     return [] if not options.time else [options.time] if options.time in names else options.time.split(",")
+
+
+def unused(log: Log) -> list[str]:
+    return [name for name in _free(log) if name not in log.used]
 
 
 def family(role: str, names: list[str]) -> list[str]:
@@ -99,8 +104,9 @@ def _free(log: Log, reward: Formula | None = None) -> list[str]:
     taken = {getattr(options, role) for role in USUAL} | {reward and reward.column}
     taken |= {*(options.observation or ()), *(options.action or ()), *(options.next_observation or ())}
     if reward and len(reward.uses) == 1 and re.fullmatch(r"next[.(_]`?[\w ]+`?\)?", reward.text):
-        taken |= {name for name, _ in reward.uses}
-    return [name for name in log.names if name not in {*taken, *clock_columns(options, log.names)}]
+        taken |= {name for name, _ in reward.uses} - set(family("observation", log.names))
+    taken |= set(clock_columns(options, log.names))
+    return [name for name in log.names if name not in taken]
 
 
 def _observation(log: Log, free: list[str]) -> list[str]:

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Space, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
 
 from offbeat.data.formats.cells import words
 from offbeat.data.formats.table import Cells, Words, plain
+from offbeat.data.loaded import one_line
 from offbeat.data.logs.log import Log
 from offbeat.data.logs.roles import OBSERVATION
 from offbeat.errors import InputError
@@ -26,8 +27,8 @@ def observation_space(log: Log, read: Callable[[str], Cells]) -> Space[Any]:
     names = options.observation or []
     parts: dict[str, Any] = {}
     for name in names:
-        column = read(name)
-        parts[name] = _labels(log, name, column) if isinstance(column, Words) else _box(column)
+        column = log.example(name)
+        parts[name] = _labels(log, name, read(name)) if isinstance(column, Words) else _box(column)
     if set(names) <= log.nested and len({name.partition(".")[0] for name in names}) == 1:
         tree: dict[str, Any] = {}
         for name, part in parts.items():
@@ -53,10 +54,13 @@ def stacked(space: Any, frames: int) -> Space[Any]:
         return Dict([(key, stacked(part, frames)) for key, part in space.items()])
     if isinstance(space, Tuple):
         return Tuple([stacked(part, frames) for part in space])
+    if isinstance(space, Labels):
+        return Labels(space.labels, (frames,))
+    if isinstance(space, MultiBinary):
+        return MultiBinary([frames, *space.shape])
     if not isinstance(space, Box):
-        raise InputError(
-            f"--history stacks numbers, and not {space}: code that column as numbers, or leave it out."
-        )
+        counts = space.n if isinstance(space, Discrete) else space.nvec
+        return MultiDiscrete(np.stack([counts] * frames), space.dtype, start=np.stack([space.start] * frames))
     return Box(np.stack([space.low] * frames), np.stack([space.high] * frames), dtype=space.dtype.type)
 
 
@@ -73,7 +77,7 @@ def leaf_columns(space: Observations, names: list[str]) -> list[list[int]]:
         matches = exact or [index for form in forms for index, key in enumerate(keys) if plain(key) == form]
         if not matches:
             raise InputError(
-                f'The column "{name}" is no key of the observation space: name it as one of {", ".join(keys)}.'
+                f'The column "{name}" is no key of the observation space: name it one of {", ".join(keys)}.'
             )
         found[matches[0]].append(at)
     return found
@@ -143,20 +147,16 @@ def fill(out: np.ndarray, leaf: Leaf, at: int, column: Cells, place: Callable[[i
             [~np.isin(part, allowed) for part, allowed in zip(values.T, leaf.choices[at:], strict=False)], 1
         )
     elif out.dtype.kind == "f":
-        wrong = (
-            ~(np.abs(values) <= np.finfo(np.float32).max)
-            if values.dtype.kind == "f"
-            else np.zeros_like(values, bool)
-        )
+        largest = np.finfo(np.float32).max
+        wrong = ~((values <= largest) & (values >= -largest))
     else:
         with np.errstate(invalid="ignore"):
             wrong = values.astype(out.dtype) != values
     if (bad := wrong[rows]).any():
         row, element = np.argwhere(bad)[0]
-        space = " ".join(str(leaf.space).split())
         raise InputError(
-            f"{place(row)}: {shown[rows][row, element].item()!r} is not in {space}, the space of {leaf.name}. "
-            "Correct it, or declare a space that holds it."
+            f"{place(row)}: {shown[rows][row, element].item()!r} is not in {one_line(leaf.space)}, "
+            f"the space of {leaf.name}. Correct it, or declare a space that holds it."
         )
     flat[:, at:stop] = values[rows]
     return stop
@@ -174,7 +174,7 @@ def _nested(tree: dict[str, Any]) -> Dict:
     return Dict([(key, _nested(part) if isinstance(part, dict) else part) for key, part in tree.items()])
 
 
-def _labels(log: Log, name: str, column: Words) -> Labels:
+def _labels(log: Log, name: str, column: Any) -> Labels:
     labels = [column.labels[code] for code in np.flatnonzero(np.bincount(column.codes))]
     many = len(labels) > MOST_CATEGORIES or len(labels) > max(MOST_LEVELS, len(column.codes) / 2)
     if many and name not in (log.options.categories or ()):

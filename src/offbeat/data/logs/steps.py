@@ -7,7 +7,7 @@ import numpy as np
 from offbeat.data.formats.table import Cells, Words
 from offbeat.data.logs.ends import terminations
 from offbeat.data.logs.formula import Formula
-from offbeat.data.logs.log import Log, empty, same, take
+from offbeat.data.logs.log import Log, empty, same
 from offbeat.data.logs.order import Order, latest
 from offbeat.errors import InputError
 from offbeat.summary import counted
@@ -45,7 +45,8 @@ class Rows:
         self.ended = np.zeros(log.size, bool)
         for flag in flags.values():
             self.ended |= flag > 0
-        self.closing = self._closing()
+        self.idle = self._idle()
+        self.closing = ~self.joined if any(following for _, following in reward.uses) else self.idle
         """The rows that only hold an episode's last observation."""
         self.usable = ~self.closing
         for role, flag in flags.items():
@@ -54,25 +55,24 @@ class Rows:
         self.ended = self._on_steps(self.ended)
         self.terminated = self._terminated({role: self._on_steps(flag > 0) for role, flag in flags.items()})
 
-    def values(self, name: str) -> Cells:
-        """A column, with its last value held over empty cells if that was asked for."""
-        column = self.log.values(name)
-        if self.options.missing == "hold" and (blank := empty(column)).any():
-            return take(column, latest(~blank | ~_before(self.joined)))
-        return column
+    def values(self, name: str, rows: np.ndarray | None = None) -> Cells:
+        """A column at these rows, with its last value held over empty cells if that was asked for."""
+        if self.options.missing == "hold" and (blank := self.log.empty(name)).any():
+            held = latest(~blank | ~_before(self.joined))
+            rows = held if rows is None else held[rows]
+        return self.log.values(name, rows)
 
-    def _closing(self) -> np.ndarray:
-        """Also ends `joined` at each flag, or at the closing row after it."""
-        ahead = any(following for _, following in self.formula.uses)
+    def _idle(self) -> np.ndarray:
+        """The rows after an episode's last step that hold no action. Also ends `joined` at each end."""
         idle = _before(self.joined) & (~self.joined | self.ended | _before(self.ended))
         for name in self.options.action or ():
-            idle &= empty(self.log.values(name))
+            idle &= self.log.empty(name)
         if idle.any() and self.formula.column:
-            idle &= empty(self.log.values(self.formula.column))
+            idle &= self.log.empty(self.formula.column)
         end = idle | (self.ended & ~_after(idle))
         self.joined &= ~end
         self.together &= ~end
-        return ~self.joined if ahead else idle
+        return idle
 
     def _on_steps(self, flag: np.ndarray) -> np.ndarray:
         """A flag on a closing row belongs to the step before."""
@@ -85,6 +85,8 @@ class Rows:
             return self.ended & ~flags.get("truncated", self.ended)
         done, terminated = np.flatnonzero(self.ended), np.zeros(self.log.size, bool)
         lengths = done - latest(~_before(self.together))[done] + 1
+        # A last row that lacks only the next row's reward still counted toward the time limit.
+        lengths += _after(self.closing & ~self.idle)[done]
         terminated[done], self.done_reading = terminations(self.log, lengths)
         return terminated
 
@@ -99,7 +101,7 @@ class Rows:
         return blank
 
     def _check(self, name: str, needed: np.ndarray | bool = True) -> np.ndarray:
-        blank = self._lacking(name, empty(self.log.values(name)), needed)
+        blank = self._lacking(name, self.log.empty(name), needed)
         if blank.any():
             verb = "Held the last value over" if self.options.missing == "hold" else "Cut at"
             first = self.log.place(int(blank.argmax()), name)
@@ -121,6 +123,8 @@ class Rows:
             return np.roll(column, -1, axis=0) if following else column
 
         rewards = np.broadcast_to(self.formula.evaluate(read), self.log.size)
+        for label in self.formula.absent:
+            self.log.notices.append(f"The reward compares with {label!r}, which no row holds.")
         self.usable &= ~self._lacking(self.formula.text, ~np.isfinite(rewards), self.usable)
         return rewards
 
@@ -157,16 +161,18 @@ class Rows:
         options = self.options
         explicit, differs = np.full(len(step), bool(options.next_observation)), np.zeros(len(step), bool)
         for name, following in zip(options.observation or (), options.next_observation or (), strict=False):
-            stated = self.log.values(following)
-            explicit &= ~empty(stated)
-            self._lacking(following, empty(stated), step & self.joined)
-            differs |= ~same(stated, take(self.values(name), np.roll(np.arange(len(step)), -1)))
+            blank = self.log.empty(following)
+            explicit &= ~blank
+            self._lacking(following, blank, step & self.joined)
+            differs |= ~same(
+                self.log.values(following),
+                self.values(name, np.roll(np.arange(len(step), dtype=np.int32), -1)),
+            )
         differs &= explicit & self.joined & next_seen & step
         if differs.any():
-            table, row = self.log.locate(int(differs.argmax()))
             self.log.notices.append(
                 f"Cut after {counted(int(differs.sum()), 'row')} whose next observation is not the next "
-                f"row's, the first at {table.source}, row {table.line(row)}."
+                f"row's, the first at {self.log.place(int(differs.argmax()))}."
             )
         return explicit, differs
 
@@ -178,8 +184,9 @@ class Rows:
         if not (options.episode or options.step or self.flagged):
             return np.ones(len(first), bool)
         # Where time limits are flagged, or only flags part the episodes, an end without one is a loose tail.
-        tails = (self.ended & ~self.terminated).any() if options.episode or options.step else self.ended.any()
-        ran_out = (end == ENDS.index("last row")) & ~tails
+        named = options.episode or options.step
+        tails = bool(options.truncated) or (self.ended & ~self.terminated if named else self.ended).any()
+        ran_out = (end == ENDS.index("last row")) & (not tails)
         return (flagged | ran_out) & ~_before(self.together)[first]
 
 

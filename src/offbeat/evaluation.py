@@ -1,15 +1,17 @@
 """`evaluate`: a fair score for any policy."""
 
 import contextlib
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 
-from offbeat.envs.copies import Copy, Environment, Local, open_copies
-from offbeat.envs.episodes import Evaluation, play
+from offbeat.envs.copies import Copy, Local, open_copies
+from offbeat.envs.episodes import play
 from offbeat.envs.guard import Guard
+from offbeat.envs.tasks import TASKS
 from offbeat.envs.video import Recorder, prepare_offscreen
 from offbeat.errors import InputError
 from offbeat.policy.frozen import Policy
@@ -19,7 +21,7 @@ from offbeat.settings import Count, Positive, read
 
 def evaluate(
     policy: AnyPolicy,
-    env: Environment,
+    env: Any,
     episodes: int = 10,
     seed: int = 0,
     *,
@@ -29,12 +31,17 @@ def evaluate(
     guard: Guard | str | None = None,
     unguarded: bool = False,
     video: str | Path | None = None,
-) -> Evaluation:
+    **on_logs: Any,
+) -> Any:
     """Play whole episodes, the first reset with `seed`, the next with `seed + 1`, and so on.
+
+    That gives an `Evaluation`. With logs in place of an environment, nothing is played, and the result is a
+    `Comparison`: the verdict of `improve`. The logs must have played no part in making the policy.
 
     Args:
         policy: One of ours, its path, any function of the observation, or `file.py:function`.
         env: A Gymnasium id, a task name, `file.py:factory`, a factory, or one live instance.
+            Or logs: a dataset, or anything that `load_dataset` opens.
         episodes: How many to play.
         seed: The first episode's.
         envs: How many copies of the environment to run, each in a process.
@@ -43,7 +50,21 @@ def evaluate(
         guard: Takes each observation and action, and returns the action that is allowed.
         unguarded: Run a policy that was trained behind a guard without one.
         video: An MP4 or GIF file to record the episodes in. It needs no display.
+        on_logs: With logs only: a `baseline` to beat in place of the logging policy, the verdict's
+            `settings`, an HTML file to `report` in, and the options of `load_dataset`.
     """
+    on_logs = {name: value for name, value in on_logs.items() if value is not None}
+    if _is_data(env):
+        from offbeat.improvement import compare  # imports JAX
+
+        for name, given in {"env_args": env_args, "guard": guard, "video": video, "envs": envs != 1}.items():
+            if given:
+                raise InputError(f"No episode is played when a policy is judged on logs: leave {name} out.")
+        if horizon is not None:
+            on_logs["settings"] = {"horizon": horizon, **on_logs.get("settings", {})}
+        return compare(policy, env, seed=seed, **on_logs)
+    for name in on_logs:
+        raise InputError(f"{name} is for judging a policy on logs, not in an environment: leave it out.")
     policy, episodes = as_policy(policy), read("episodes", episodes, Positive[int])
     seed, envs = read("seed", seed, Count), read("envs", envs, Positive[int])
     horizon = read("horizon", horizon, Positive[int] | None)
@@ -60,6 +81,15 @@ def evaluate(
         if video is not None:
             copies = [_filmed(copies[0], video, stack)]
         return play(player, copies, description.limit(horizon), range(seed, seed + episodes), guard)
+
+
+def _is_data(source: Any) -> bool:
+    """An environment's name wins over a folder of the same name."""
+    if not isinstance(source, str):
+        return not (callable(source) or hasattr(source, "reset") or source is None)
+    if source in TASKS or source in gymnasium.registry:
+        return False
+    return Path(source).exists() or bool(re.search(r"\*|^[^:]*\.[a-z]\w{1,6}$(?<!\.py)", source))
 
 
 def guard_for(policy: Any, guard: Guard | str | None, unguarded: bool) -> Guard | None:

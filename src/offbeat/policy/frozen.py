@@ -44,10 +44,23 @@ class Policy:
         header = {"spaces": self.spaces.to_json(), "actor": actor, "guarded": self.guarded}
         write_arrays(Path(path), header, arrays)
 
+    def export(self, path: str | Path) -> None:
+        """Write an ONNX model: raw observations in, actions in the user's units out, any batch size."""
+        if Path(path).suffix.lower() != ".onnx":
+            raise InputError(f"A policy exports to ONNX, so the name must end in .onnx, and {path} does not.")
+        from offbeat.policy.onnx import export  # onnx is optional
+
+        export(self.spaces, self.actor, self.guarded, Path(path))
+
 
 def load_policy(path: str | Path) -> Policy:
     """Open a policy file, or the policy of a run's or an improve folder."""
     file = Path(path) / "policy" if Path(path).is_dir() else Path(path)
+    if not file.is_file() and (Path(path) / "rounds").is_dir():
+        raise InputError(
+            f"No policy of {path} is in service, as none has been judged better: "
+            f"to open a round's policy all the same, name the round, as in {Path(path) / 'rounds' / '1'}."
+        )
     if not file.is_file():
         raise InputError(
             f"There is no policy at {path}: give a policy file, or the folder of a finished run."

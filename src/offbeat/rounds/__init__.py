@@ -1,0 +1,1 @@
+"""The rounds of `improve`: their folder, their data and their candidates."""

@@ -1,0 +1,1 @@
+"""Whether one policy is better than another, from logs alone."""

@@ -1,11 +1,13 @@
 """Studies on real Dask processes, all on 127.0.0.1."""
 
+import contextlib
 import json
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 from distributed import Client
 
@@ -92,12 +94,20 @@ def test_a_users_learner_on_a_scheduler_whose_worker_is_killed(tmp_path, schedul
     assert offbeat.Run(mine.folder).dataset.complete.all()
 
 
-def test_a_failing_run_stops_no_other_and_a_finished_one_is_not_repeated(tmp_path, capsys):
+def test_a_failing_run_stops_no_other_and_a_finished_one_is_not_repeated(tmp_path, capsys, monkeypatch):
+    def note_listeners(client, path):
+        for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+            with contextlib.suppress(psutil.ZombieProcess):
+                hosts.update(one.laddr.ip for one in process.net_connections() if one.status == "LISTEN")
+
+    hosts = set()
+    monkeypatch.setattr("offbeat.study.engine.check_shared", note_listeners)
     path = write(tmp_path, task("broken", fault="raise", at=[[5]]), task("fine"))
     with pytest.raises(SystemExit) as stop:
         main(["study", str(path), "--out", str(tmp_path / "out"), "--workers", "1", "--json"])
     printed = json.loads(capsys.readouterr().out)
     assert stop.value.code == 1
+    assert hosts == {"127.0.0.1"}
     assert [(row["task"], row["method"]) for row in printed["scores"]] == [
         ("fine", "random"),
         ("fine", "sac"),

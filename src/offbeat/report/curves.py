@@ -60,7 +60,7 @@ def _draw_methods(
 
 
 def monitored_curve(record: Record) -> list[Any]:
-    """Monitoring skips a stage that leaves the policy as it was, which here ends at the level before it."""
+    """Monitoring's points, one at the same level for each stage that kept the policy, and the final score."""
     points: list[Any] = []
     spent = 0
     for at, stage in enumerate(record["stages"]):
@@ -68,6 +68,8 @@ def monitored_curve(record: Record) -> list[Any]:
         own = [point for point in record["curve"] if point[2] == at]
         held = points and stage["name"] in ("select", "collect")
         points += own or ([[spent, points[-1][1], at]] if held else [])
+    if points and "score" in record:
+        points.append([spent, record["score"], len(record["stages"]) - 1])
     return points
 
 

@@ -17,7 +17,7 @@ _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#
 _DASHES = ("solid", "dashed", "dotted")
 MARKERS = {"●": "o", "▲": "^", "■": "s", "◆": "D", "▼": "v"}
 """As a page shows them, and as Matplotlib calls them."""
-_WIDTH, _LEFT, _RIGHT, _BOTTOM, _TOP, _LINE = 3.7, 0.62, 0.16, 0.46, 0.3, 0.19  # inches
+_WIDTH, _LEFT, _RIGHT, _BOTTOM, _TOP, _LINE = 3.7, 0.62, 0.22, 0.46, 0.3, 0.19  # inches
 _WIDE = 6.8
 """Of a figure's only panel, where there is room."""
 _MOST_COLUMNS = 4

@@ -7,7 +7,7 @@ from offbeat.report import aggregate, details, findings
 from offbeat.report.board import Board
 from offbeat.report.curves import Records, run_curve, study_curves
 from offbeat.report.figure import pens
-from offbeat.report.page import Facts, Section
+from offbeat.report.page import Block, Facts, Section
 from offbeat.report.statistics import mean_and_error
 from offbeat.report.table import Cell, Table
 from offbeat.run import Run
@@ -19,7 +19,7 @@ from offbeat.summary import counted, summary_lines
 def study_sections(results: Results, board: Board) -> list[Section]:
     records, looks = _records(results), pens([*board.method_facts, *board.imported])
     verdicts, aggregates = findings.verdicts(board), aggregate.aggregate_scores(board)
-    overall = [
+    overall: list[Block] = [
         aggregate.aggregate_figure(aggregates, looks),
         aggregates,
         aggregate.profile_figure(board, looks),

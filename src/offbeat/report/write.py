@@ -10,6 +10,7 @@ from offbeat.report.figure import Figure
 from offbeat.report.page import Section, write_page
 from offbeat.report.sections import run_sections, study_sections
 from offbeat.report.table import Table
+from offbeat.rounds import folder as rounds
 from offbeat.run import HEADER, Run
 from offbeat.study.results import Results
 from offbeat.study.scores import Score, as_csv
@@ -38,6 +39,10 @@ def write_report(
     """
     folder = source.folder if isinstance(source, Run | Results) else Path(source)
     others = [scores] if isinstance(scores, str | Path) else scores
+    if (folder / rounds.HEADER).is_file():
+        raise InputError(
+            f"improve writes its own reports: each round has one under {folder / rounds.ROUNDS}."
+        )
     if (folder / HEADER).is_file():
         if study is not None or others:
             raise InputError(f"{folder} is a single run: leave out study and scores, which are for studies.")

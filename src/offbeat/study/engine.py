@@ -87,7 +87,7 @@ def _check_is_ours(folder: Path) -> None:
 
 def manifest(study: Study, graph: Graph, folder: Path, failures: Mapping[Job, str]) -> dict[str, Any]:
     def inside(path: Path | None) -> str | None:
-        return path and path.relative_to(folder).as_posix()
+        return path.relative_to(folder).as_posix() if path else None
 
     return {
         **outline(study),

@@ -177,7 +177,7 @@ def _share(group: Mapping[Job, _Setting], trunks_at: Path) -> list[Job]:
         setting = group[job]
         shared = {giver: _common(setting.trace, group[giver].trace) for giver in givers}
         giver = max(shared, key=shared.__getitem__, default=None)
-        job.family = setting.trunk and trunks_at / digest(describe(setting.trunk))
+        job.family = trunks_at / digest(describe(setting.trunk)) if setting.trunk else None
         if giver and giver.folder and shared[giver] > bool(job.family):
             job.donor, job.after = (giver.folder, shared[giver]), [] if giver.done else [giver]
         elif job.family and not _finished(job.folder):

@@ -57,7 +57,7 @@ def round_ends(names: list[str]) -> list[int]:
 
 
 def _reported(run: Run, report: dict[str, Any]) -> dict[str, Any]:
-    facts = {key: report[key] for key in ("best", "collection") if key in report}
+    facts: dict[str, Any] = {key: report[key] for key in ("best", "collection") if key in report}
     if validation := report.get("validation"):
         scores = {entrant["name"]: entrant["scores"] for entrant in validation["entrants"]}
         if scores[report["best"]["name"]] and not validation["window"]:

@@ -19,7 +19,7 @@ _STREAM = 2**31 + 1
 
 
 def run_record(run: Run, task: Task, horizon: int | None) -> dict[str, Any]:
-    """Scores the winner, the policy that each round ends with, and the one that fine-tuning starts from."""
+    """Scores the winner, the policy that each round ends with, and the one before a last fine-tuning."""
     # Every method plays from the same starts, which no stage has seen.
     seed = int(np.random.default_rng([run.header["request"]["seed"], _STREAM]).integers(2**30))
 
@@ -32,8 +32,8 @@ def run_record(run: Run, task: Task, horizon: int | None) -> dict[str, Any]:
     stages, names = record["stages"], run.header["names"]
     for end in record["rounds"]:
         stages[end]["score"] = played(stages[end]["best"]["name"]).mean
-    if "finetune" in names[1:]:
-        record["before_finetuning"] = played(stages[names.index("finetune", 1) - 1]["best"]["name"]).mean
+    if names.count("finetune") == 1 and "offline" not in names[(start := names.index("finetune")) :]:
+        record["before_finetuning"] = played(stages[start - 1]["best"]["name"]).mean
     final = played(run.result["winner"]["name"])
     scores = {"score": final.mean, "returns": final.returns.tolist(), "info": final.info}
     return record | scores | {"notices": run.result["notices"]}

@@ -240,7 +240,7 @@ def _text(value: Any) -> str:
 
 def _dotted(name: str, table: Any) -> dict[str, Any]:
     """TOML reads `offline.updates = 5` as nested tables. A table with a `type` is one value: a part."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in _mapping(name, table).items():
         if isinstance(value, Mapping) and "type" not in value:
             flat |= {f"{key}.{inner}": item for inner, item in _dotted(key, value).items()}

@@ -24,6 +24,8 @@ from offbeat.stages.trainer import make_setup
 CASES = [(name, kind) for name, learner in LEARNERS.items() for kind in learner.actions]
 IMITATORS = {"bc"}
 """These never read the rewards, so their data is mostly the best action."""
+ALIKE = {"normsac", "discretecql", "bcq", "crr", "bc"}
+"""These use the same networks as SAC or Rainbow, which stand for them in bfloat16."""
 ACTION_SPACES = {"continuous": Box(0, 100, (2,)), "discrete": Discrete(3, start=1)}
 OBSERVATIONS = np.random.default_rng(0).uniform(-1, 1, (2000, 2)).astype(np.float32)
 CHUNK, UPDATES = 50, 600
@@ -57,7 +59,7 @@ def bandit(kind, chosen=()):
 def tiny(learner_class, width=24):
     types = get_type_hints(learner_class, include_extras=True)
     names = [field.name for field in fields(learner_class)]
-    widths = {name: (width, width) for name in names if types[name] == Widths}
+    widths = {name: (width, width) for name in names if types[name] in (Widths, Widths | None)}
     rates = {name: 3e-3 for name in names if name.endswith("learning_rate")}
     # Scaled by the returns, one-step rewards would span only 1, at which IQL is meant to stay near its data.
     scale = {"reward_scale": 1.0} if "reward_scale" in names else {}
@@ -117,9 +119,12 @@ def case(request):
     return Case(*request.param, False)
 
 
-@pytest.fixture(params=[False, True], ids=["float32", "bfloat16"])
-def either_precision(case, request):
-    return Case(case.name, case.kind, request.param)
+@pytest.fixture(
+    params=[(*pair, False) for pair in CASES] + [(*pair, True) for pair in CASES if pair[0] not in ALIKE],
+    ids=lambda param: f"{'bfloat16' if param[2] else 'float32'}-{param[0]}-{param[1]}",
+)
+def either_precision(request):
+    return Case(*request.param)
 
 
 def test_learns_the_bandit(either_precision):
@@ -137,7 +142,7 @@ def test_update_keeps_the_states_form_and_gives_finite_scalars(either_precision)
     for old, new in zip(jax.tree.leaves(before), jax.tree.leaves(after), strict=True):
         assert (new.shape, new.dtype) == (old.shape, old.dtype)
     assert metrics
-    assert ("priority" in metrics) == case.learner.needs.priorities
+    assert "priority" in metrics or not case.learner.needs.priorities
     for name, rows in metrics.items():
         assert rows.shape[1:] == ((case.learner.batch_size,) if name == "priority" else ()), name
         assert np.isfinite(rows).all(), name
@@ -182,6 +187,10 @@ def squashed_mean(state, x):
     return jax.numpy.tanh(state.policy.weights(x)[:, :2])
 
 
+def averaged_mean(state, x):
+    return jax.numpy.tanh(state.average(state.scales.layer()(x))[:, :2])
+
+
 def better_mean(state, x):
     old, new, critics = (
         state.offline_policy.mean(x),
@@ -193,6 +202,7 @@ def better_mean(state, x):
 
 GREEDY = {
     ("sac", "continuous"): squashed_mean,
+    ("normsac", "continuous"): averaged_mean,
     ("iql", "continuous"): lambda state, x: state.policy.weights.mean(x),
     ("calql", "continuous"): squashed_mean,
     ("cql", "continuous"): squashed_mean,

@@ -1,16 +1,29 @@
 import numpy as np
 import pytest
-from discrete_toys import TINY_CQL, TINY_LEAST_SEEN, TINY_RAINBOW, steer
+from discrete_toys import TINY_CQL, TINY_LEAST_SEEN, steer, steer_to_zero
 from hypothesis import given
 from hypothesis import strategies as st
 from toys import SMALL, slide
 
 import offbeat
-from offbeat import IQL, SAC, AboveMean, ByReturn, DiscreteCQL, LeastSeen, Rainbow, Select
+from offbeat import (
+    IQL,
+    SAC,
+    AboveMean,
+    ByReturn,
+    Collect,
+    DiscreteCQL,
+    LeastSeen,
+    NormDQN,
+    Offline,
+    Rainbow,
+    Select,
+)
 from offbeat.explorers.thompson import Thompson
 from offbeat.recipes.parts import build, is_ours
 from offbeat.recipes.plan import resolve, steps_of
 from offbeat.recipes.situation import Situation
+from offbeat.study.spec import load_study, presets
 
 ROUND = ["collect", "offline", "select"]
 
@@ -58,18 +71,40 @@ def test_settings_reach_every_round():
     assert (plain.explorer, plain.keep) == (None, None)
 
 
-def test_auto_takes_either_kind_of_action_and_rainbow_only_discrete_ones():
-    online, select = plan("auto").stages
-    assert (type(online.learner), type(select)) == (Rainbow, Select)
-    assert plan("auto", actions="continuous") == plan("iql-buffer", actions="continuous")
+def test_rainbow_takes_only_discrete_actions():
     with pytest.raises(offbeat.InputError, match="Rainbow takes discrete actions"):
         plan("Rainbow", actions="continuous")
 
 
-def test_auto_runs_on_discrete_actions(out):
-    run = offbeat.train(steer, 400, out=out, settings={"online.learner": TINY_RAINBOW})
-    assert run.spent == {"online": 360, "validation": 40}
-    assert steer().action_space.contains(run.policy(np.zeros(2, np.float32)))
+@pytest.mark.parametrize(
+    ("situation", "learner"),
+    [({}, NormDQN), ({"images": ((10, 10, 4),)}, Rainbow), ({"inherited": ("Rainbow",)}, Rainbow)],
+)
+def test_auto_chooses_its_discrete_learner(situation, learner):
+    online, select = plan("auto", **situation).stages
+    assert (type(online.learner), type(select)) == (learner, Select)
+
+
+def test_auto_learns_discrete_actions(out):
+    run = offbeat.train(steer, 1000, out=out, settings={"online.learner.hidden": (32,)})
+    assert run.spent["online"] == 900
+    ours, by_hand = (offbeat.evaluate(policy, steer, 50).mean for policy in (run.policy, steer_to_zero))
+    idle = offbeat.evaluate(lambda _: 0, steer, 50).mean
+    assert ours - idle > 0.8 * (by_hand - idle) > 0
+
+
+@pytest.mark.parametrize("preset", [name for name in presets() if name.startswith("iorl")])
+def test_the_presets_learn_offline_only_from_recorded_episodes(preset):
+    for method in load_study(preset).methods:
+        stages = plan(method.recipe, method.budget, settings=method.settings, horizon=5000).stages
+        assert sum(map(steps_of, stages)) == method.budget
+        assert {stage.data for stage in stages if isinstance(stage, Offline)} == {"collected"}
+        first, *later = (stage for stage in stages if isinstance(stage, Collect))
+        assert first.explorer is None
+        if "figure2" in preset:
+            name = method.label.removeprefix("IORL ")
+            explorer = None if name == "none" else build("explorer", name, "discrete")
+            assert [(stage.explorer, stage.keep) for stage in later] == [(explorer, AboveMean(20))] * 5
 
 
 @pytest.mark.parametrize(("env", "learner"), [(steer, TINY_CQL), (slide, IQL(**SMALL, learning_rate=3e-3))])

@@ -80,6 +80,12 @@ def test_only_the_steps_marked_as_explored_leave_the_policy(unbroken):
     assert not (differs & ~explored).any()
 
 
+def test_without_earlier_data_the_first_whole_episodes_are_kept(out):
+    recipe = [Online(TINY_RAINBOW, steps=FIRST, warmup=50), Collect(keep=AboveMean(3), data="none")]
+    collection = offbeat.train(steer, 600, recipe, out=out).result["stages"][1]["collection"]
+    assert (collection["episodes"], collection["kept"], collection["bar"]) == (3, 3, None)
+
+
 def test_the_cap_holds_when_too_few_episodes_are_good_enough(out):
     run = train(out, budget=203, keep=1000)
     check_the_rule(run)

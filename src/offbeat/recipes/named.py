@@ -29,7 +29,7 @@ def _process(label: str, summary: str, offline: str, data: str, finetune: bool =
 RECIPES = {
     "auto": Named(
         "",
-        "The default: NormSAC, or Rainbow for discrete actions, then selection",
+        "The default: NormSAC, NormDQN or Rainbow, by the spaces, then selection",
         "auto",
         lambda module: module.auto,
     ),

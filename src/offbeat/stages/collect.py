@@ -15,7 +15,7 @@ from offbeat.explorers.base import Explorer
 from offbeat.explorers.schedule import Exploration
 from offbeat.policy.players import Player
 from offbeat.settings import Count, Share
-from offbeat.stages.base import Carry, Context, Stage, reset_seed
+from offbeat.stages.base import Carry, Context, Selection, Stage, reset_seed
 from offbeat.stages.keep import AboveMean, Sieve
 from offbeat.stages.noise import noisy
 
@@ -32,13 +32,16 @@ class Collect(Stage):
     """Takes some steps of some episodes in the policy's place."""
     keep: AboveMean | None = None
     """Which episodes later stages learn from, and when to stop. The others are charged and stored too."""
+    data: Selection = "all"
+    """The earlier episodes that the explorer fits on, and whose returns the keep rule compares with."""
 
     purpose = "collection"
 
     def run(self, context: Context, carry: Carry) -> Carry:
         assert carry.best is not None
         name, meter, journal = carry.best.name, context.meter, context.journal
-        player, data = Player(context.snapshots.policy(name), journal.spaces), context.dataset(carry, "all")
+        player = Player(context.snapshots.policy(name), journal.spaces)
+        data = context.dataset(carry, self.data)
 
         def known(taken: int) -> Dataset:
             return Dataset(journal, [*data.ids, *meter.episodes], meter.cursor(taken))

@@ -41,14 +41,14 @@ def test_html_and_its_figures(tmp_path):
     panels = [Panel(name, lambda axes: axes.plot([0, 1]), rows=[name, "a\0b"]) for name in NAMES]
     figure = Figure("names", NAMES[0], panels, pens(NAMES), NAMES[0])
     blocks = [NAMES[0], Facts([(NAMES[0], NAMES[0])]), TABLE, figure]
-    write_page(tmp_path / "page.html", NAMES[0], NAMES[0], [Section(NAMES[0], blocks)] * 3)
+    write_page(tmp_path / "page.html", NAMES[0], NAMES[0], [Section(NAMES[0], [block]) for block in blocks])
     page = Page((tmp_path / "page.html").read_text(encoding="utf-8"))
     assert set(NAMES) <= set(page.texts)
     assert "script" not in dict(page.tags)
     links = [value for _, found in page.tags for key, value in found.items() if key in ("src", "href")]
     assert all(link.startswith(("data:image/svg+xml;", "#")) for link in links)
     images = [base64.b64decode(link.partition(",")[2]) for link in links if link.startswith("data:")]
-    for name, image in zip(NAMES * 3, images, strict=True):
+    for name, image in zip(NAMES, images, strict=True):
         assert name in ElementTree.fromstring(image).itertext()
     assert figure.pdf().startswith(b"%PDF")
 

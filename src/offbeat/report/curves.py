@@ -69,7 +69,9 @@ def monitored_curve(record: Record) -> list[Any]:
         held = points and stage["name"] in ("select", "collect")
         points += own or ([[spent, points[-1][1], at]] if held else [])
     if points and "score" in record:
-        points.append([spent, record["score"], len(record["stages"]) - 1])
+        last = len(record["stages"]) - 1
+        points = [point for point in points if (point[0], point[2]) != (spent, last)]
+        points.append([spent, record["score"], last])
     return points
 
 

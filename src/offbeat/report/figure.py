@@ -17,7 +17,7 @@ _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#
 _DASHES = ("solid", "dashed", "dotted")
 MARKERS = {"●": "o", "▲": "^", "■": "s", "◆": "D", "▼": "v"}
 """As a page shows them, and as Matplotlib calls them."""
-_WIDTH, _LEFT, _RIGHT, _BOTTOM, _TOP, _LINE = 3.7, 0.62, 0.22, 0.46, 0.3, 0.19  # inches
+_WIDTH, _LEFT, _RIGHT, _BOTTOM, _TOP, _LINE = 3.7, 0.76, 0.22, 0.46, 0.36, 0.19  # inches
 _WIDE = 6.8
 """Of a figure's only panel, where there is room."""
 _MOST_COLUMNS = 4
@@ -34,6 +34,7 @@ _STYLE = {
     "axes.grid": True,
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-3, 5),
     "grid.color": "#ececec",
     "xtick.labelsize": 8,
     "ytick.labelsize": 8,
@@ -123,7 +124,7 @@ def _grid(new: Any, panels: Sequence[Panel], columns: int, each: float, legend_l
     lines = [name.splitlines() for own in names for name in own]
     left = max([_LEFT, *(0.2 + _LETTER * len(line) for name in lines for line in name)])
     inner = (0.1 + 0.14 * max(map(len, lines))) * max(2, *map(len, names)) if lines else 1.2 + 0.22 * each
-    high = _BOTTOM + inner + (_TOP if any(panel.title for panel in panels) else 0.1)
+    high = _BOTTOM + inner + (_TOP if any(panel.title for panel in panels) else 0.18)
     width = columns * each
     height = math.ceil(len(panels) / columns) * high + _LINE * (legend_lines + bool(legend_lines))
     figure = new(figsize=(width, height))
@@ -136,7 +137,7 @@ def _grid(new: Any, panels: Sequence[Panel], columns: int, each: float, legend_l
         panel.draw(axes)
         axes.set(xlabel=printable(panel.x), ylabel=printable(panel.y))
         title = _short(panel.title, round(11 * each))
-        figure.text((x + 0.08) / width, (y + inner + 0.1) / height, title, weight="bold")
+        figure.text((x + 0.08) / width, (y + inner + 0.16) / height, title, weight="bold")
         if rows:
             axes.set_yticks(range(len(rows)), rows)
             axes.set_ylim(len(rows) - 0.5, -0.5)

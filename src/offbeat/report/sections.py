@@ -26,8 +26,9 @@ def study_sections(results: Results, board: Board) -> list[Section]:
     ]
     budgets = {label: method["budget"] for label, method in board.method_facts.items()}
     scores = [findings.normalised_scores(board), findings.raw_scores(board)] if board.tasks else []
-    counts = {len(seeds) for methods in records.values() for seeds in methods.values()}
-    scores += [findings.seeds(board)] if len(counts) > 1 or board.imported else []
+    counts = {len(board.rows(run.task, run.method)) for run in results.outcomes}
+    if counts != {len({run.seed for run in results.outcomes})} or board.imported:
+        scores.append(findings.seeds(board))
     return [
         Section("Summary", [_overview(results, board), _failures(results), verdicts]),
         Section("Scores", scores),

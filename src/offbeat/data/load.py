@@ -103,9 +103,9 @@ def _open(source: Any) -> Table | Dataset:
     if isinstance(source, Dataset):
         return source
     if isinstance(source, list | tuple):
-        return arrays.read_records("The records", enumerate(source))
+        return arrays.read_records("The list of records", enumerate(source))
     if isinstance(source, Mapping):
-        return arrays.read_arrays("The arrays", source)
+        return arrays.read_arrays("The dict of arrays", source)
     if hasattr(source, "columns"):
         return arrays.read_frame("The data frame", source)
     if hasattr(source, "episode_indices"):

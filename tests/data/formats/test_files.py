@@ -113,7 +113,8 @@ def test_the_database_reaches_one_file_and_no_extension(tmp_path):
             assert connection.execute("SELECT current_setting(?)", [setting]).fetchall() == [(False,)]
 
 
-def test_parquet_lists_structs_decimals_and_odd_names(tmp_path):
+def test_parquet_lists_structs_decimals_and_odd_names(tmp_path, monkeypatch):
+    monkeypatch.setattr("offbeat.data.formats.parquet._LIST_CELLS", 4)
     query = """SELECT {'grid': [[i, 1], [2, 3], [4, 5]], 'x"y': i / 2} AS obs, [0.5, i]::FLOAT[] AS action,
                (i / 4)::DECIMAL(5, 2) AS reward FROM range(3) AS rows(i)"""
     episode = load_dataset(parquet(tmp_path / "it's.parquet", query)).episodes[0]

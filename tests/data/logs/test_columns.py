@@ -97,6 +97,15 @@ def test_free_text_and_second_spellings_are_not_categories():
     assert "'heat' is also spelled 'Heat'" in refusal(columns(action=["Heat", "heat"]))
 
 
+def test_dates_are_not_categories():
+    assert "name the column in --time" in refusal(columns(obs=["27.03.2026", "28.03.2026"]))
+
+
+def test_a_column_of_objects_is_a_dict_observation():
+    data = load_dataset(columns(obs=[{"a": 1, "b": [2, 3]}, {"b": [5, 6], "a": 4}]))
+    assert data.episodes[0].observations["b"][:2].tolist() == [[2, 3], [5, 6]]
+
+
 def test_a_declared_space_matches_columns_by_name():
     space = Dict(speed=Box(0, 9, (2,)), gear=Discrete(3, start=1), pair=Tuple([Discrete(2), Box(0, 1, ())]))
     log = {
@@ -111,6 +120,12 @@ def test_a_declared_space_matches_columns_by_name():
     observations = load_dataset(log, observation_space=space).episodes[0].observations
     assert observations["speed"][0].tolist() == [4, 5] and observations["gear"][0] == 3
     assert [part[0] for part in observations["pair"]] == [1, 0.5]
+
+
+def test_a_history_of_a_declared_discrete_space():
+    data = load_dataset(columns(obs=[1, 3]), observation_space=Discrete(3, start=1), history=2)
+    assert data.spaces.observation.space == MultiDiscrete([3, 3], start=[1, 1])
+    assert data.episodes[0].observations.tolist() == [[1, 1], [1, 3], [3, 3]]
 
 
 def test_large_values_keep_their_digits_and_overflow_is_refused():

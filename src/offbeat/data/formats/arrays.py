@@ -15,10 +15,8 @@ from offbeat.errors import InputError, require
 
 def read_arrays(source: str, arrays: Mapping[Any, Any]) -> Table:
     """Whatever has another length than the actions, such as D4RL's metadata, is no column."""
-    flat = flatten(arrays)
-    sizes = {
-        name: len(value) for name, value in flat.items() if getattr(value, "shape", 1) and _is_list(value)
-    }
+    flat = flatten({name: _by_key(value) for name, value in arrays.items()})
+    sizes = {name: len(value) for name, value in flat.items() if _is_list(value)}
     if not any(sizes.values()):
         raise InputError(f"{source} holds no rows.")
     lengths = list(sizes.values())
@@ -48,9 +46,8 @@ def read_records(source: str, records: Iterable[tuple[int, Any]]) -> Table:
         lines.append(line)
         rows.append(flatten(record))
         outer.update(map(str.strip, record))
-    names = dict.fromkeys(name for row in rows for name in row)
-    table = read_arrays(source, {name: [row.get(name) for row in rows] for name in names})
-    table.lines, table.nested = np.array(lines), set(names) - outer
+    table = read_arrays(source, _transposed(rows))
+    table.lines, table.nested = np.array(lines), set(table.columns) - outer
     return table
 
 
@@ -84,7 +81,7 @@ def read_npz(path: Path) -> Table:
     return read_arrays(str(path), arrays)
 
 
-def as_cells(values: Any) -> Cells:
+def as_cells(values: Any) -> np.ndarray:
     """Numbers and dates as they are, and anything else as text."""
     if isinstance(values, np.ma.MaskedArray):
         values = values.astype(np.result_type(values, np.float32) if values.dtype.kind in "biuf" else object)
@@ -109,8 +106,27 @@ def _cells(source: str, name: str, values: Any, size: int) -> Cells:
     return as_cells(values)
 
 
+def _by_key(value: Any) -> Any:
+    """A column of objects as a column for each of their keys."""
+    if isinstance(value, Mapping) or not _is_list(value):
+        return value
+    if not isinstance(next(iter(value), None), Mapping):
+        return value
+    return _transposed([flatten(row) if isinstance(row, Mapping) else {} for row in value])
+
+
+def _transposed(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    return {
+        name: [row.get(name) for row in rows] for name in dict.fromkeys(name for row in rows for name in row)
+    }
+
+
 def _is_list(value: Any) -> bool:
-    return hasattr(value, "__len__") and not isinstance(value, str | bytes)
+    return (
+        hasattr(value, "__len__")
+        and getattr(value, "shape", None) != ()
+        and not isinstance(value, str | bytes)
+    )
 
 
 def _text(value: Any) -> str:

@@ -25,6 +25,7 @@ _NUMBER = {
     for mark, group in (".,", ",.")
 }
 _POINT_ZERO = re.compile(r"^(-?\d+)\.0+$")
+_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d\d|\d\d?:\d\d")
 _QUANTITY = re.compile(r"[-+(<>~$€£¥ ]*\d[\d.,' ]*( ?[^\d\s]{1,6})?")
 _LIVE = re.compile(
     r"'*(?!')([\W\d]|(true|false)$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d)",
@@ -149,6 +150,9 @@ def _number(text: str, mark: str) -> float | None:
 
 def _categories(table: Table, name: str, column: Words) -> Words:
     for code, label in enumerate(column.labels):
+        if _DATE.match(label):
+            problem = "is a time, not a number: name the column in --time, or leave it out of --observation"
+            raise _wrong(table, name, column, code, problem)
         if _QUANTITY.fullmatch(label):
             problem = "is not a plain number: remove its unit, or name the column in --categories"
             raise _wrong(table, name, column, code, problem)

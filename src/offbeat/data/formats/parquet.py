@@ -3,7 +3,7 @@
 import glob
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,8 @@ from offbeat.data.formats.table import Cells, Table, Words
 from offbeat.errors import InputError
 
 _LISTS = ("list", "array")
+_LIST_CELLS = 2**22
+"""Lists are fetched this many numbers at a time, as DuckDB holds a result twice."""
 
 
 Connection = duckdb.DuckDBPyConnection
@@ -26,7 +28,7 @@ def connect(*paths: Path) -> Connection:
     sealed = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
     connection = duckdb.connect(config={**sealed})
     connection.execute("SET allowed_paths = ?", [allowed])
-    connection.execute("SET enable_external_file_cache = false")
+    connection.execute("SET enable_external_file_cache = false; SET parquet_metadata_cache = true")
     connection.execute("SET enable_external_access = false; SET enable_progress_bar = false")
     return connection
 
@@ -36,8 +38,8 @@ def quoted(name: str) -> str:
 
 
 def read_parquet(connection: Connection, path: Path) -> Table:
-    with _as_log(connection, path):
-        log = connection.view("log")
+    with _reading(path) as source:
+        log = connection.sql(f"FROM {source}")
         parts = [
             part
             for name, kind in zip(log.columns, log.types, strict=True)
@@ -46,7 +48,9 @@ def read_parquet(connection: Connection, path: Path) -> Table:
         size, outer = len(log), set(map(str.strip, log.columns))
     if not size:
         raise InputError(f"{path} holds no rows.")
-    columns = {name: partial(_column, connection, path, f"log.{sql}", kind) for name, sql, kind in parts}
+    columns = {
+        name: partial(_column, connection, path, size, f"log.{sql}", kind) for name, sql, kind in parts
+    }
     return Table(str(path), size, dict(columns), lines=1, nested=set(columns) - outer)
 
 
@@ -55,11 +59,10 @@ def _literal(path: Path) -> str:
 
 
 @contextmanager
-def _as_log(connection: Connection, path: Path) -> Iterator[None]:
-    """The file as the view `log`."""
+def _reading(path: Path) -> Iterator[str]:
+    """The file as the table `log`, in SQL."""
     try:
-        connection.read_parquet(_literal(path), hive_partitioning=False).create_view("log", replace=True)
-        yield
+        yield f"read_parquet({duckdb.ConstantExpression(_literal(path))}, hive_partitioning = false) AS log"
     except duckdb.Error as error:
         raise InputError(f"Cannot read {path} as Parquet ({str(error).splitlines()[0]}).") from error
 
@@ -72,26 +75,45 @@ def _parts(name: str, sql: str, kind: Any) -> Iterator[tuple[str, str, Any]]:
         yield name, sql, kind
 
 
-def _column(connection: Connection, path: Path, sql: str, kind: Any) -> Cells:
-    with _as_log(connection, path):
-
-        def fetch(expression: str) -> Any:
-            return connection.sql(f"SELECT {expression} AS cells FROM log").fetchnumpy()["cells"]
-
+def _column(connection: Connection, path: Path, size: int, sql: str, kind: Any) -> Cells:
+    with _reading(path) as source:
         if kind.id in _LISTS:
-            shape: list[int] = []
-            while kind.id in _LISTS:
-                lengths = np.unique(np.ma.filled(fetch(f"len({sql})"), -1))
-                if len(lengths) > 1 or lengths[0] < 1:
-                    return as_cells(fetch(f"{sql}::VARCHAR"))
-                shape.append(int(lengths[0]))
-                kind = kind.children[0][1]
-                sql = f"flatten({sql})" if kind.id in _LISTS else sql
-            shape[1:] = [whole // part for part, whole in pairwise(shape)]
-            return np.reshape(as_cells(fetch(f"unnest({sql})")), (-1, *shape))
+            return _lists(connection, source, size, sql, kind)
         if kind.id in ("varchar", "enum", "uuid", "time", "blob"):
-            distinct = f"SELECT DISTINCT coalesce({sql}::VARCHAR, '') FROM log"
-            connection.execute(f"CREATE OR REPLACE TYPE word AS ENUM ({distinct})")
+            text = f"coalesce({sql}::VARCHAR, '')"
+            connection.execute(f"CREATE OR REPLACE TYPE word AS ENUM (SELECT DISTINCT {text} FROM {source})")
             labels = connection.execute("SELECT enum_range(NULL::word)").fetchall()[0][0]
-            return Words(fetch(f"enum_code(coalesce({sql}::VARCHAR, '')::word)"), labels)
-        return as_cells(fetch(sql))
+            return Words(_fetch(connection, f"enum_code({text}::word)", source), labels)
+        return _fetch(connection, sql, source)
+
+
+@lru_cache(4)
+def _lengths(connection: Connection, source: str, sql: str) -> tuple[int, int]:
+    """The least and the greatest. Cached, as a long column is fetched twice and this takes as long."""
+    length = f"coalesce(len({sql}), 0)"
+    return connection.sql(f"SELECT min({length}), max({length}) FROM {source}").fetchall()[0]
+
+
+def _lists(connection: Connection, source: str, size: int, sql: str, kind: Any) -> np.ndarray:
+    """An array with a row for each list; or, where they differ in length, their text."""
+    totals = [1]
+    while kind.id in _LISTS:
+        least, most = _lengths(connection, source, sql)
+        if not 0 < least == most:
+            return _fetch(connection, f"{sql}::VARCHAR", source)
+        totals.append(most)
+        kind = kind.children[0][1]
+        sql = f"flatten({sql})" if kind.id in _LISTS else sql
+    shape, rows = [whole // part for part, whole in pairwise(totals)], max(1, _LIST_CELLS // totals[-1])
+    for at in range(0, size, rows):
+        some = f"{source} WHERE file_row_number BETWEEN {at} AND {at + rows - 1}"
+        part = _fetch(connection, f"unnest({sql})", some).reshape(-1, *shape)
+        if not at:
+            cells = np.empty((size, *shape), part.dtype)
+        cells = cells.astype(np.result_type(cells, part), copy=False)
+        cells[at : at + rows] = part
+    return cells
+
+
+def _fetch(connection: Connection, expression: str, source: str) -> np.ndarray:
+    return as_cells(connection.sql(f"SELECT {expression} AS cells FROM {source}").fetchnumpy()["cells"])

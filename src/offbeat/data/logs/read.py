@@ -35,21 +35,22 @@ def read_log(tables: list[Table], options: Options) -> LoadedDataset:
     rewards = rows.rewards()
     episodes = rows.episodes()
     notes = list(_notes(log, order, episodes))
-    del order  # the times and keys of ten million rows are worth freeing
+    del order  # Here and below, what is freed early keeps the peak under twice the dataset.
     lengths = episodes.last - episodes.first + 1
     steps = _runs(episodes.first, lengths)
     rewards = rewards[steps]
     action_space, actions = _actions(rows, steps)
     del steps
     spaces, observations = _observations(rows, episodes, action_space)
+    options.decimal = options.decimal or tables[0].decimal
+    account, notices = list(_account(log, reward, spaces, rows.done_reading, guessed=not named)), log.notices
+    del rows, log
     unseen = ~(episodes.followed | episodes.explicit)
     data = Dataset.from_arrays(
         spaces, observations, actions, rewards, lengths, episodes.terminated, unseen, notes
     )
     data.steps.flags[(np.cumsum(lengths + 1) - 1)[~episodes.complete]] &= ~np.uint8(TRUNCATED)
-    options.decimal = options.decimal or tables[0].decimal
-    account = list(_account(log, reward, spaces, rows.done_reading, guessed=not named))
-    return LoadedDataset(data, options.to_json(), account, log.notices)
+    return LoadedDataset(data, options.to_json(), account, notices)
 
 
 def _read_labels_as_text(log: Log) -> None:

@@ -142,17 +142,19 @@ def fill(out: np.ndarray, leaf: Leaf, at: int, column: Cells, place: Callable[[i
     stop = at + values.shape[1]
     if stop > flat.shape[1]:
         return stop
+    wrong: np.ndarray | None
     if leaf.choices is not None:
         wrong = np.stack(
             [~np.isin(part, allowed) for part, allowed in zip(values.T, leaf.choices[at:], strict=False)], 1
         )
     elif out.dtype.kind == "f":
         largest = np.finfo(np.float32).max
-        wrong = ~((values <= largest) & (values >= -largest))
+        fits = -largest <= values.min() and values.max() <= largest
+        wrong = None if fits else ~(np.abs(values) <= largest)
     else:
         with np.errstate(invalid="ignore"):
             wrong = values.astype(out.dtype) != values
-    if (bad := wrong[rows]).any():
+    if wrong is not None and (bad := wrong[rows]).any():
         row, element = np.argwhere(bad)[0]
         raise InputError(
             f"{place(row)}: {shown[rows][row, element].item()!r} is not in {one_line(leaf.space)}, "

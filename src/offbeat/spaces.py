@@ -74,7 +74,7 @@ class Leaf:
     def is_image(self) -> bool:
         """Whether this is a picture: bytes or flags, with at least two sides of 8 or more."""
         pixels = isinstance(self.space, Box) and self.dtype in (np.uint8, np.bool_)
-        return pixels and len(self.shape) in (2, 3) and sorted(self.shape)[-2] >= 8
+        return pixels and len(self.shape) in (2, 3, 4) and sorted(self.shape)[-2] >= 8
 
     @cached_property
     def one_hot(self) -> bool:

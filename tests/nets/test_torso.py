@@ -60,6 +60,13 @@ def test_layout(shape, expected):
     assert layout(shape) == expected
 
 
+@pytest.mark.parametrize("name", CASES)
+def test_each_of_these_is_known_as_an_image(name):
+    shape = CASES[name][0][0]
+    (image,) = Spaces(Box(0, 255, shape, np.uint8), Discrete(2)).observation.images
+    assert image.shape == shape
+
+
 def test_a_frozen_convolution_matches_scipy():
     rng = np.random.default_rng(0)
     weight, bias, image = rng.normal(size=(3, 2, 6, 4)), rng.normal(size=4), rng.normal(size=(2, 8, 7, 3))

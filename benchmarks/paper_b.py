@@ -1,8 +1,11 @@
 """The experiments of "Active Learning for Iterative Offline Reinforcement Learning", and a few more.
 
-It resumes, and appends each score to results/paper_b-SIZE.csv as it arrives.
+It appends each score to results/paper_b-SIZE.csv as it arrives, and resumes from that file alone.
+It goes seed by seed, so a run that is cut short leaves a balanced table.
+The folders under .work only save time.
 
 python benchmarks/paper_b.py [CHECK...]      run what is missing on MinAtar, then print the table
+python benchmarks/paper_b.py --seeds 1       only the first seed of each check
 python benchmarks/paper_b.py --size atari    the same on Atari, which is far beyond a small machine
 python benchmarks/paper_b.py --size smoke    a few steps of each check, to see that it runs
 python benchmarks/paper_b.py --table         print the table only
@@ -11,6 +14,8 @@ python benchmarks/paper_b.py --table         print the table only
 import argparse
 import csv
 import shutil
+import sys
+import time
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -44,8 +49,8 @@ class Size:
     updates: int = 30_000
     rounds: int = 5
     collect_steps: int = 200_000
-    select_steps: int = 125_000
-    """Five candidates' five episodes, if each ran to the time limit. Few do, and the rest is not spent."""
+    select_steps: int = 500_000
+    """Five candidates' 20 episodes, if each ran to the time limit. Few do, and the rest is not spent."""
     cartpole_steps: int = 50_000
     pong_steps: int = 25_000
     hopper_steps: int = 50_000
@@ -161,6 +166,7 @@ class Experiments:
             "repeat.rounds": size.rounds,
             "offline.updates": size.updates,
             "select.steps": size.select_steps,
+            "select.episodes": 20,
             "collect.explorer": explorer,
             **(size.settings if explorer == "least-seen" else {}),
         }
@@ -200,7 +206,9 @@ def measure(results, check, variant, seed, experiment):
     if not any(
         (row["check"], row["variant"], row["seed"]) == (check, variant, str(seed)) for row in read(results)
     ):
+        began = time.process_time()
         rows = experiment(seed)
+        print(f"{check} {variant}, seed {seed}: {time.process_time() - began:.0f} s", file=sys.stderr)
         with results.open("a", newline="") as file:
             writer = csv.DictWriter(file, COLUMNS, lineterminator="\n")
             if not file.tell():
@@ -241,13 +249,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("checks", nargs="*", help="rainbow, table1, figure2, pong or hopper; by default all")
     parser.add_argument("--size", choices=SIZES, default="minatar")
+    parser.add_argument("--seeds", type=int, default=5, help="the most seeds of each check")
     parser.add_argument("--table", action="store_true")
     arguments = parser.parse_args()
     chosen, name = SIZES[arguments.size], f"paper_b-{arguments.size}"
     work = HERE / ".work" / name
     path = (work if arguments.size == "smoke" else HERE / "results") / f"{name}.csv"
-    for check, variant, seeds, experiment in Experiments(chosen, work).checks():
-        if not arguments.table and f"{check} {variant}".startswith(tuple(arguments.checks or [""])):
-            for seed in range(min(seeds, chosen.most_seeds)):
+    for seed in range(0 if arguments.table else min(arguments.seeds, chosen.most_seeds)):
+        for check, variant, seeds, experiment in Experiments(chosen, work).checks():
+            if seed < seeds and f"{check} {variant}".startswith(tuple(arguments.checks or [""])):
                 measure(path, check, variant, seed, experiment)
     table(path)

@@ -1,6 +1,7 @@
 """What the speed benchmark measures, and its targets. A new row is one entry in `ROWS`.
 
-Every learner has two hidden layers of 256 and batches of 256, and online it makes one update a step.
+Every learner of continuous actions has two hidden layers of 256 and batches of 256. Those of discrete actions
+have our default sizes, in the peers too. Online, each makes one update a step.
 """
 
 from dataclasses import dataclass, field, replace
@@ -66,6 +67,11 @@ def ours(function, precision, products, against, cores=1, who="offbeat", **argum
 def baselines(who, peer, block, cores=1):
     setting = "default" if block == 1 else f"blocks of {block}"
     return Line(who, setting, "with_baselines.py:sac", {"peer": peer, "block": block}, cores, peer, SAC)
+
+
+def baselines_dqn(who, peer, block):
+    arguments = {"peer": peer, "block": block}
+    return Line(who, f"blocks of {block}", "with_baselines.py:dqn", arguments, peer=peer)
 
 
 def d3rlpy(function, products, cores=1):
@@ -137,6 +143,30 @@ ROWS = {
             Line("offbeat", "Select", "with_offbeat.py:select", against={"bare simulator": 0.5}),
             Line("bare simulator", "", "bare.py:simulator"),
             Line("offbeat", "Collect", "with_offbeat.py:collect", against={"bare simulator": 0.5}),
+        ],
+    ),
+    "atari-cql": Row(
+        "Discrete CQL on Atari frames",
+        "updates/s",
+        [Line("offbeat", "", "with_offbeat.py:atari_cql", against={"d3rlpy": 3}), d3rlpy("atari_cql", 0)],
+    ),
+    "dqn": Row(
+        "DQN on CartPole-v1",
+        "steps/s",
+        [
+            baselines_dqn("SBX", "sbx", 64),
+            Line("offbeat", "Rainbow.dqn", "with_offbeat.py:dqn", against={"SBX": 2, SB3: 2}),
+            baselines_dqn(SB3, "sb3", 64),
+        ],
+    ),
+    "atari-collect": Row(
+        "Playing ALE/Pong-v5",
+        "steps/s",
+        [
+            Line(
+                "offbeat", "Collect", "with_offbeat.py:atari_collect", against={"emulator and network": 0.5}
+            ),
+            Line("emulator and network", "", "with_offbeat.py:atari_bare"),
         ],
     ),
     "startup": Row(

@@ -26,17 +26,26 @@ class Timing(BaseCallback):
 
 
 def sac(seconds, peer, block):
-    """Steps a second, taking `block` steps and then as many updates."""
-    model = importlib.import_module(MODULES[peer]).SAC(
+    return steps_a_second(seconds, peer, block, "SAC", "Hopper-v5", width=256, batch_size=256)
+
+
+def dqn(seconds, peer, block):
+    options = {"target_update_interval": 100, "learning_rate": 1e-3, "exploration_fraction": 0.005}
+    return steps_a_second(seconds, peer, block, "DQN", "CartPole-v1", width=128, batch_size=64, **options)
+
+
+def steps_a_second(seconds, peer, block, learner, env, width, **options):
+    """Taking `block` steps and then as many updates."""
+    model = getattr(importlib.import_module(MODULES[peer]), learner)(
         "MlpPolicy",
-        "Hopper-v5",
-        policy_kwargs={"net_arch": [256, 256]},
-        batch_size=256,
+        env,
+        policy_kwargs={"net_arch": [width, width]},
         learning_starts=WARMUP,
         train_freq=block,
         gradient_steps=block,
         seed=0,
         device="cpu",
+        **options,
     )
     watch = Stopwatch(seconds, skip=2)
     model.learn(1_000_000, callback=Timing(watch), log_interval=None)

@@ -45,6 +45,24 @@ def calql(seconds):
     return updates_a_second(config, hopper_shaped(), seconds)
 
 
+def atari_cql(seconds):
+    """Random frames, each stored once and stacked when drawn, with Pong's six actions."""
+    rng = np.random.default_rng(0)
+    data = d3rlpy.dataset.MDPDataset(
+        observations=rng.integers(256, size=(STEPS, 1, 84, 84), dtype=np.uint8),
+        actions=rng.integers(6, size=STEPS),
+        rewards=rng.random(STEPS, np.float32),
+        terminals=np.arange(1, STEPS + 1) % 500 == 0,
+        transition_picker=d3rlpy.dataset.FrameStackTransitionPicker(n_frames=4),
+    )
+    config = d3rlpy.algos.DiscreteCQLConfig(
+        batch_size=32,
+        q_func_factory=d3rlpy.models.QRQFunctionFactory(n_quantiles=200),
+        observation_scaler=d3rlpy.preprocessing.PixelObservationScaler(),
+    )
+    return updates_a_second(config, data, seconds)
+
+
 if __name__ == "__main__":
     torch.set_num_threads(len(os.sched_getaffinity(0)))
     d3rlpy.seed(0)

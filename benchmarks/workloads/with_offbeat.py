@@ -9,7 +9,7 @@ from harness import Stopwatch, answer, calls_a_second
 
 import offbeat
 
-HOPPER = "Hopper-v5"
+HOPPER, PONG = "Hopper-v5", "ALE/Pong-v5"
 BUDGET = 1_000_000
 """More than any timing reaches: the stopwatch ends the run."""
 
@@ -59,6 +59,47 @@ def select(seconds):
 def collect(seconds):
     recipe = [brief_sac(), offbeat.Collect(steps=800_000)]
     return rate(Stopwatch(seconds, skip=3), "collect", "episode", "spent", recipe)
+
+
+def dqn(seconds):
+    recipe = [offbeat.Online(offbeat.Rainbow.dqn(), warmup=260)]
+    return rate(Stopwatch(seconds, skip=3), "online", "updates", "spent", recipe, "CartPole-v1")
+
+
+def on_pong(updates):
+    """An offline stage of discrete CQL, and a few random steps for it."""
+    data = offbeat.collect(lambda _: 0, PONG, 300, "data", noise=1)
+    return offbeat.Offline(offbeat.DiscreteCQL(batch_size=32), updates=updates), data
+
+
+def atari_cql(seconds):
+    stage, data = on_pong(500_000)
+    return rate(Stopwatch(seconds, skip=3), "offline", "updates", "updates", [stage], PONG, data=data)
+
+
+def atari_collect(seconds):
+    stage, data = on_pong(1)
+    return rate(
+        Stopwatch(seconds), "collect", "episode", "spent", [stage, offbeat.Collect()], PONG, data=data
+    )
+
+
+def atari_bare(seconds):
+    """Steps a second, where a step is four frames of the emulator and one pass of the same network."""
+    stage, data = on_pong(1)
+    actor = offbeat.train(PONG, 1, [stage], out="run", data=data).policy.actor
+    pixels = data.episodes[0].observations[-1].reshape(-1)
+    emulator = offbeat.make_env(PONG).unwrapped.ale
+    actions = emulator.getMinimalActionSet()
+
+    def step():
+        action = actions[actor.act(pixels)]
+        for _ in range(4):
+            emulator.act(action)
+        if emulator.game_over():
+            emulator.reset_game()
+
+    return calls_a_second(step, seconds, skip=20)
 
 
 class Sleepy(gymnasium.Wrapper):

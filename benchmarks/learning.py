@@ -7,7 +7,6 @@ python benchmarks/learning.py --table       print the table only
 import argparse
 import csv
 from functools import partial
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -31,11 +30,12 @@ def sac(env, budget, variant, seed):
     )
 
 
-def mixed_pendulum(seed):
-    """25 episodes of a trained policy with a little noise, and 25 random ones."""
-    recipe = [Collect(steps=5000, noise=0.1), Online(SAC(), steps=5000, warmup=5000, fresh=True)]
-    good = sac("Pendulum-v1", 20_000, "bfloat16", seed)
-    return offbeat.train("Pendulum-v1", 10_000, recipe, seed, WORK / f"mixed-{seed}", start=good).dataset
+def mixed_pendulum(episodes, seed):
+    """Half the episodes are a trained policy's with a little noise, and half are random."""
+    half = episodes * 100
+    recipe = [Collect(steps=half, noise=0.1), Online(SAC(), steps=half, warmup=half, fresh=True)]
+    good, out = sac("Pendulum-v1", 20_000, "bfloat16", seed), WORK / f"mixed-{episodes}-{seed}"
+    return offbeat.train("Pendulum-v1", 2 * half, recipe, seed, out, start=good).dataset
 
 
 def online(env, budget, variant, seed):
@@ -43,29 +43,28 @@ def online(env, budget, variant, seed):
     return run, env, run.dataset
 
 
-def from_mixed(name, recipe, seed):
-    data = mixed_pendulum(seed)
-    return (
-        offbeat.train("Pendulum-v1", 4000, recipe, seed, WORK / f"{name}-{seed}", data=data),
-        "Pendulum-v1",
-        data,
-    )
+def offline(learner, episodes, seed):
+    data, out = mixed_pendulum(episodes, seed), WORK / f"{type(learner).__name__}-{episodes}-{seed}"
+    run = offbeat.train("Pendulum-v1", 1, [Offline(learner, updates=10_000)], seed, out, data=data)
+    return run, "Pendulum-v1", data
+
+
+def finetuned(before, stage, seed):
+    start, env, data = offline(before, 200, seed)
+    out = WORK / f"{type(stage.learner).__name__}-finetuned-{seed}"
+    return offbeat.train(env, stage.steps, [stage], seed, out, data=data, start=start), env, data
 
 
 def checks():
     """Each check's name, its number of seeds, and the function from a seed to (run, environment, data)."""
-    iql = Offline(IQL(), updates=10_000)
-    calql = Offline(CalQL(), updates=5_000)
     found = {
         f"sac-pendulum-20k-{name}": (5, partial(online, "Pendulum-v1", 20_000, name)) for name in VARIANTS
     }
-    for name, seeds, recipe in (
-        ("iql", 5, [iql]),
-        ("pex", 3, [iql, Online(PEX(), warmup=400)]),
-        ("calql", 3, [calql]),
-        ("calql-finetuned", 3, [calql, Online(CalQL(), steps=1000)]),
-    ):
-        found[f"{name}-mixed-pendulum"] = (seeds, partial(from_mixed, name, recipe))
+    found["iql-mixed-50"] = (5, partial(offline, IQL(), 50))
+    found["iql-mixed-200"] = (5, partial(offline, IQL(), 200))
+    found["pex-mixed-200"] = (3, partial(finetuned, IQL(), Online(PEX(), steps=4000, warmup=400)))
+    found["calql-mixed-200"] = (3, partial(offline, CalQL(), 200))
+    found["calql-finetuned-mixed-200"] = (3, partial(finetuned, CalQL(), Online(CalQL(), steps=1000)))
     found["sac-hopper-100k"] = (5, partial(online, "Hopper-v5", 100_000, "bfloat16"))
     found["sac-walker2d-100k"] = (5, partial(online, "Walker2d-v5", 100_000, "bfloat16"))
     for name in VARIANTS:
@@ -95,7 +94,9 @@ def with_interval(values):
 
 def table():
     print("| check | return (95% interval) | each seed | mean return of its data |\n|---|---|---|---|")
-    for name, group in groupby(read(), key=lambda row: row["check"]):
+    for name in checks():
+        if not (group := [row for row in read() if row["check"] == name]):
+            continue
         scores, data = np.array([(float(row["return"]), float(row["data_return"])) for row in group]).T
         seeds = "; ".join(f"{score:,.0f}" for score in scores)
         print(f"| {name} | {with_interval(scores)} | {seeds} | {with_interval(data)} |")

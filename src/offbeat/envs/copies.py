@@ -120,7 +120,7 @@ class Remote:
     def _answer(self, timeout: float | None) -> Any:
         try:
             if timeout is not None and not self._pipe.poll(timeout):
-                self._process.kill()
+                self._kill()
                 raise Failure(f"gave no answer in {timeout:g} s")
             answer = self._pipe.recv()
         except (EOFError, OSError):
@@ -138,8 +138,12 @@ class Remote:
         self._pipe.close()
         self._process.join(_SECONDS_TO_CLOSE)
         if self._process.is_alive():
-            self._process.kill()
-            self._process.join()
+            self._kill()
+
+    def _kill(self) -> None:
+        from loky.backend.utils import kill_process_tree  # a simulator may have started a solver
+
+        kill_process_tree(self._process)
 
 
 Copy = Local | Remote

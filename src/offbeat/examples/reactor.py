@@ -79,7 +79,7 @@ class PID:
         error = self.setpoint - float(observation[1])
         slope = 0.0 if math.isnan(self.last_error) else (error - self.last_error) / STEP_MINUTES
         self.integral, self.last_error = self.integral + error * STEP_MINUTES, error
-        return [min(max(300 + 4 * error + self.integral + 0.1 * slope, 270), SAFE_COOLANT)]
+        return [min(max(300 + 6 * error + 2 * self.integral + 0.1 * slope, 270), SAFE_COOLANT)]
 
 
 controller = PID()

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from offbeat.data.replay import Batch, Needs
-from offbeat.learners.base import Learner, Metrics, Setup
+from offbeat.learners.base import Learner, Metrics, Saved, Setup
 from offbeat.learners.sac import SAC, SACState
 from offbeat.nets.adam import polyak
 from offbeat.nets.mlp import MLP
@@ -51,6 +51,10 @@ class NormSAC(Learner):
     def init(self, key: Array, setup: Setup) -> NormSACState:
         sac = self.sac.init(key, setup)
         return NormSACState(sac, Scales.of(setup.statistics, setup.features), sac.policy.weights)
+
+    def take_over(self, fresh: NormSACState, earlier: Saved) -> NormSACState:
+        state = earlier.restore(fresh)
+        return state._replace(scales=state.scales.held())
 
     def update(self, state: NormSACState, batch: Batch, key: Array) -> tuple[NormSACState, Metrics]:
         scales = state.scales.follow(batch)

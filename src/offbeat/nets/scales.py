@@ -24,23 +24,28 @@ class Scales(NamedTuple):
     """Zeros, one for each."""
     reward_square: Array
     largest_reward: Array
-    batches: Array
+    rate: Array
+    """The weight of the next batch."""
 
     @staticmethod
     def of(statistics: Statistics, features: int) -> "Scales":
         mean, zero = statistics.observation_mean, jnp.float32(0)
         return Scales(
-            mean, jnp.zeros_like(mean), jnp.zeros(features - len(mean), jnp.float32), zero, zero, zero
+            mean, jnp.zeros_like(mean), jnp.zeros(features - len(mean), jnp.float32), zero, zero, zero + 1
         )
 
+    def held(self) -> "Scales":
+        """For a learner that is handed over: its first few new steps would drag the scales far off."""
+        return self._replace(rate=jnp.float32(0))
+
     def follow(self, batch: Batch) -> "Scales":
-        rate = jnp.maximum(1 / (self.batches + 1), LEAST_RATE)
-        features = batch.observation[:, len(self.pixels) :]
+        rate, features = self.rate, batch.observation[:, len(self.pixels) :]
         mean = self.mean + rate * jnp.mean(features - self.mean, axis=0)
         variance = self.variance + rate * (jnp.mean((features - mean) ** 2, axis=0) - self.variance)
         square = self.reward_square + rate * (jnp.mean(batch.reward**2) - self.reward_square)
         largest = jnp.maximum(self.largest_reward, jnp.abs(batch.reward).max())
-        return Scales(mean, variance, self.pixels, square, largest, self.batches + 1)
+        next_rate = jnp.maximum(rate / (1 + rate), jnp.minimum(rate, LEAST_RATE))
+        return Scales(mean, variance, self.pixels, square, largest, next_rate)
 
     def layer(self) -> Standardise:
         """A feature that has been constant is scaled by its size, in case it ever moves."""

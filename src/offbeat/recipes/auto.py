@@ -20,7 +20,9 @@ def auto(situation: Situation) -> list[Stage]:
 def continuous(situation: Situation) -> list[Stage]:
     budget, horizon = situation.budget, situation.horizon
     learner = NormSAC(discount=min(max(1 - 2 / horizon, 0.9), 0.99))
-    warmup = 0 if situation.inherited else max(min(budget // 10, MOST_WARMUP) - situation.given_steps, 0)
+    # A learner that is handed over warms up too, with its own policy: it would forget on a handful of steps.
+    usual = min(budget // 10, MOST_WARMUP) // (2 if situation.inherited else 1)
+    warmup = max(usual - situation.given_steps, 0)
     # Given steps are owed their updates too. Spreading them out lets new steps correct what they get wrong.
     updates_per_step = min(round(1 + situation.given_steps / budget), MOST_UPDATES_PER_STEP)
     validation = min(budget * 8 // 100, CANDIDATES * MOST_EPISODES * horizon)

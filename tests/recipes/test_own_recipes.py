@@ -1,0 +1,81 @@
+import pytest
+from toys import TINY_IQL, TINY_SAC, policy_bytes, slide
+
+import offbeat
+from offbeat import Collect, Offline, Online, Repeat, Select
+
+TOML = """
+[[stage]]
+type = "Online"
+steps = "0.1k"
+learner = { type = "SAC", hidden = [8], batch_size = 16 }
+
+[[stage]]
+type = "repeat"
+rounds = 2
+stages = [
+    { type = "collect" },
+    { type = "offline", updates = 50, learner = { type = "iql", hidden = [8], batch_size = 16 } },
+    { type = "select", steps = 40 },
+]
+"""
+
+LEARNER = """
+from dataclasses import dataclass
+from offbeat import SAC
+import helping
+
+@dataclass(frozen=True)
+class Mine(SAC):
+    def update(self, state, batch, key):
+        # a comment
+        return super().update(state, batch._replace(reward=helping.shaped(batch.reward) + 1), key)
+"""
+
+
+def test_a_toml_file_is_the_same_as_a_list(tmp_path):
+    (tmp_path / "mine.toml").write_text(TOML, encoding="utf-8-sig", newline="\r\n")
+    stages = [
+        Online(TINY_SAC, steps=100),
+        Repeat(2, [Collect(), Offline(TINY_IQL, updates=50), Select(steps=40)]),
+    ]
+    from_file = offbeat.train(slide, 281, tmp_path / "mine.toml", out=tmp_path / "file")
+    assert [stage["steps"] for stage in from_file.result["stages"]] == [100, 50, 0, 40, 51, 0, 40]
+    assert policy_bytes(from_file) == policy_bytes(offbeat.train(slide, 281, stages, out=tmp_path / "list"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("steps = 40", "step = 40", "did you mean 'steps'"),
+        ('"iql"', '"iqll"', "did you mean 'iql'"),
+        ("rounds = 2", "", "needs its rounds"),
+        ("rounds = 2", "rounds = 0", "rounds must be"),
+        ('type = "Online"', "", "needs a type"),
+        ("[[stage]]", "[[stages]]", r"must hold a \[\[stage\]\]"),
+        ("rounds = 2", "rounds 2", "line 9"),
+    ],
+)
+def test_mistakes_in_a_file_are_named(tmp_path, old, new, words):
+    (tmp_path / "mine.toml").write_text(TOML.replace(old, new))
+    with pytest.raises(offbeat.InputError, match=words):
+        offbeat.plan(slide, 281, tmp_path / "mine.toml")
+
+
+def test_an_edited_learner_never_gets_the_old_result(tmp_path, monkeypatch):
+    file, helper = tmp_path / "mine.py", "FACTOR = 2\ndef shaped(reward):\n    return FACTOR * reward"
+    (tmp_path / "helping.py").write_text(helper)
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def train(source):
+        file.write_text(source)
+        learner = {"type": f"{file}:Mine", "hidden": [8], "batch_size": 16}
+        return offbeat.train(slide, 100, "sac", out=tmp_path / "run", settings={"online.learner": learner})
+
+    first = policy_bytes(train(LEARNER))
+    assert policy_bytes(train(LEARNER.replace("a comment", "other words"))) == first
+    with pytest.raises(offbeat.InputError, match="other code"):
+        train(LEARNER.replace("+ 1", "+ 2"))
+    monkeypatch.setattr("helping.FACTOR", 3)
+    with pytest.raises(offbeat.InputError, match="other code"):
+        train(LEARNER)

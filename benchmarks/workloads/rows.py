@@ -180,6 +180,16 @@ ROWS = {
             Line("one copy", "", "with_offbeat.py:copies", {"envs": 1}, once=True),
         ],
     ),
+    "rig": Row(
+        "Between two steps with whole-episode blocks, 99.9th percentile",
+        "µs",
+        [Line("offbeat", "auto", "with_offbeat.py:between_steps", under=1000)],
+    ),
+    "slow": Row(
+        "`Online` beyond a simulator that sleeps 20 ms a step",
+        "%",
+        [Line("offbeat", "NormSAC", "with_offbeat.py:slow_simulator", under=5, cores=n) for n in (1, 2)],
+    ),
     "policy": Row("One `policy(observation)`", "µs", [Line("offbeat", "", "with_offbeat.py:act", under=50)]),
     "memory": Row(
         "Peak resident memory, 1M Hopper-v5 steps",

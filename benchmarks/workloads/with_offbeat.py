@@ -1,10 +1,12 @@
 """offbeat through its public interface, with the environment, the meter and the journal's writes included."""
 
+import itertools
 import os
 import resource
 import time
 
 import gymnasium
+import numpy as np
 from harness import Stopwatch, answer, calls_a_second
 
 import offbeat
@@ -114,6 +116,42 @@ def copies(seconds, envs):
 
     options = {"envs": envs, "settings": {"online.warmup": envs}}
     return rate(Stopwatch(seconds), "online", "updates", "spent", "sac", make, **options)
+
+
+class Timed(gymnasium.Wrapper):
+    """Notes when each step of an episode begins and ends."""
+
+    def __init__(self, sleep=0):
+        super().__init__(gymnasium.make("Pendulum-v1"))
+        self.sleep, self.episodes = sleep, []
+
+    def reset(self, **arguments):
+        self.episodes.append([])
+        return self.env.reset(**arguments)
+
+    def step(self, action):
+        start = time.perf_counter()
+        if self.sleep:
+            time.sleep(self.sleep)
+        answer = self.env.step(action)
+        self.episodes[-1].append((start, time.perf_counter()))
+        return answer
+
+
+def between_steps(seconds):
+    """The 99.9th percentile, in microseconds, of the time from one step's end to the next one's start."""
+    rig, settings = Timed(), {"online.block": "episode", "online.updates_per_step": 0.05}
+    offbeat.train(rig, round(seconds * 7_000), out="run", settings=settings, guard=lambda _, action: action)
+    gaps = [later[0] - earlier[1] for steps in rig.episodes for earlier, later in itertools.pairwise(steps)]
+    return 1e6 * np.percentile(gaps, 99.9)
+
+
+def slow_simulator(seconds):
+    """How much longer, in per cent, the steps after the warm-up take than the simulator's own part of them."""
+    rig, steps = Timed(sleep=0.02), 60 + round(seconds * 200)
+    offbeat.train(rig, steps, [offbeat.Online(offbeat.NormSAC(), warmup=20)], out="run")
+    starts, ends = np.concatenate(rig.episodes)[40:].T
+    return 100 * ((ends[-1] - starts[0]) / (ends - starts).sum() - 1)
 
 
 def startup(seconds, recipe):

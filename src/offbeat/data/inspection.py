@@ -112,7 +112,7 @@ def _odd_ends(data: Dataset) -> Iterator[dict[str, Any]]:
     lengths, notes = data.lengths, data.notes
 
     def at_ends(which: Any, kind: str, problem: str) -> Iterator[dict[str, Any]]:
-        for episode in np.flatnonzero(which):
+        for episode in np.flatnonzero(which).tolist():
             yield _finding(data, episode, lengths[episode] - 1, kind, problem.format(lengths[episode]))
 
     single = (lengths == 1) & data.complete

@@ -133,7 +133,8 @@ def _groups(tables: list[Table], reading: dict[str, Any]) -> list[tuple[list[Tab
         else:
             alike.append(table)
     kept = {name: reading[name] for name in ("missing", "episode_length", "encoding") if name in reading}
-    return [group for group in ((alike, reading), (usual, kept), *exported) if group[0]]
+    groups = [(alike, reading), (usual, kept), *exported]
+    return [group for group in groups if group[0]]
 
 
 def _joined(parts: list[Dataset]) -> Dataset:

@@ -39,7 +39,7 @@ def read_frame(source: str, frame: Any) -> Table:
 
 def read_records(source: str, records: Iterable[tuple[int, Any]]) -> Table:
     """Numbered objects, each a row. A key that one lacks is an empty cell."""
-    lines, rows, outer = [], [], set()
+    lines, rows, outer = [], [], set[str]()
     for line, record in records:
         if not isinstance(record, Mapping):
             raise InputError(f"{source}, row {line}: {record!r:.40} is not an object with named values.")

@@ -25,8 +25,12 @@ Connection = duckdb.DuckDBPyConnection
 
 def connect(*paths: Path) -> Connection:
     allowed = [name for path in paths for name in (str(path.resolve()), _literal(path))]
-    sealed = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
-    connection = duckdb.connect(config={**sealed})
+    sealed: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "temp_directory": "",
+    }
+    connection = duckdb.connect(config=sealed)
     connection.execute("SET allowed_paths = ?", [allowed])
     connection.execute("SET enable_external_file_cache = false; SET parquet_metadata_cache = true")
     connection.execute("SET enable_external_access = false; SET enable_progress_bar = false")

@@ -79,7 +79,7 @@ def natural(text: str) -> list[Any]:
 
 def flatten(record: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
     """Nested objects as one, with dotted names."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, Mapping):
             flat |= flatten(value, f"{prefix}{key}.")

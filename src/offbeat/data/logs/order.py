@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from offbeat.data.formats.table import Words
-from offbeat.data.logs.log import Log, same, take
+from offbeat.data.logs.log import Log, same
 from offbeat.data.logs.roles import clock_columns
 from offbeat.errors import InputError
 from offbeat.summary import counted, number
@@ -39,7 +39,7 @@ def arrange(log: Log) -> Order:
         day, *hour = map(log.times, clock_columns(options, log.names))
         clocks["time"] = day + hour[0] if hour else day
     if options.missing == "hold":
-        keys = {role: take(key, latest(key.codes >= 0)) for role, key in keys.items()}
+        keys = {role: Words(key.codes[latest(key.codes >= 0)], key.labels) for role, key in keys.items()}
 
     def keep(rows: np.ndarray | None) -> None:
         if rows is not None:
@@ -128,7 +128,7 @@ def _one_log(log: Log, codes: list[np.ndarray], clock: np.ndarray, rows: np.ndar
     twice = _together([column[rows] for column in (*codes, clock)], log.size)[:-1]
     if not _copies(log, rows[:-1][twice], rows[1:][twice]).all():
         return False
-    return bool(codes) or np.count_nonzero(np.diff(files[np.append(True, ~twice)])) < len(log.tables)
+    return bool(codes) or int(np.count_nonzero(np.diff(files[np.append(True, ~twice)]))) < len(log.tables)
 
 
 def _sorted(columns: list[np.ndarray]) -> np.ndarray | None:

@@ -155,7 +155,7 @@ def fill(out: np.ndarray, leaf: Leaf, at: int, column: Cells, place: Callable[[i
         with np.errstate(invalid="ignore"):
             wrong = values.astype(out.dtype) != values
     if wrong is not None and (bad := wrong[rows]).any():
-        row, element = np.argwhere(bad)[0]
+        row, element = np.argwhere(bad)[0].tolist()
         raise InputError(
             f"{place(row)}: {shown[rows][row, element].item()!r} is not in {one_line(leaf.space)}, "
             f"the space of {leaf.name}. Correct it, or declare a space that holds it."
@@ -199,7 +199,7 @@ def _label_space(labels: list[Any]) -> Labels:
 
 
 def _discrete(parts: list[np.ndarray], insist: bool) -> Space[Any] | None:
-    levels = []
+    levels: list[np.ndarray] = []
     for part in parts:
         if not insist and len(np.unique(part[:10_000])) > MOST_LEVELS:
             return None

@@ -113,7 +113,7 @@ def _odd_ends(data: Dataset) -> Iterator[dict[str, Any]]:
 
     def at_ends(which: Any, kind: str, problem: str) -> Iterator[dict[str, Any]]:
         for episode in np.flatnonzero(which).tolist():
-            yield _finding(data, episode, lengths[episode] - 1, kind, problem.format(lengths[episode]))
+            yield _finding(data, episode, int(lengths[episode]) - 1, kind, problem.format(lengths[episode]))
 
     single = (lengths == 1) & data.complete
     flood = single & (np.append(single[1:], False) | np.append(False, single[:-1]))

@@ -133,7 +133,7 @@ def _groups(tables: list[Table], reading: dict[str, Any]) -> list[tuple[list[Tab
         else:
             alike.append(table)
     kept = {name: reading[name] for name in ("missing", "episode_length", "encoding") if name in reading}
-    groups = [(alike, reading), (usual, kept), *exported]
+    groups: list[tuple[list[Table], dict[str, Any]]] = [(alike, reading), (usual, kept), *exported]
     return [group for group in groups if group[0]]
 
 

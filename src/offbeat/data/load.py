@@ -132,8 +132,10 @@ def _groups(tables: list[Table], reading: dict[str, Any]) -> list[tuple[list[Tab
             usual.append(table)
         else:
             alike.append(table)
-    kept = {name: reading[name] for name in ("missing", "episode_length", "encoding") if name in reading}
-    groups: list[tuple[list[Table], dict[str, Any]]] = [(alike, reading), (usual, kept), *exported]
+    kept: dict[str, Any] = {
+        name: reading[name] for name in ("missing", "episode_length", "encoding") if name in reading
+    }
+    groups = [(alike, reading), (usual, kept), *exported]
     return [group for group in groups if group[0]]
 
 

@@ -102,7 +102,7 @@ def test_the_presets_learn_offline_only_from_recorded_episodes(preset):
         first, *later = (stage for stage in stages if isinstance(stage, Collect))
         assert first.explorer is None
         if "figure2" in preset:
-            name = method.label.removeprefix("IORL ")
+            name = method.settings["offline_collect.explorer"]
             explorer = None if name == "none" else build("explorer", name, "discrete")
             assert [(stage.explorer, stage.keep) for stage in later] == [(explorer, AboveMean(20))] * 5
 

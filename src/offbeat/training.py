@@ -90,7 +90,7 @@ def train(
             open_copies(env, env_args, options.horizon, envs, options.timeout)
         )
         spaces = description.spaces()
-        plan = _plan(env, description, budget, recipe, settings, head_start, baseline is not None)
+        plan = plan_for(env, description, budget, recipe, settings, head_start, baseline is not None)
         player = None if baseline is None else Player(baseline, spaces, "baseline", envs)
         spare = stack.enter_context(_spare_copy(env, env_args, options.horizon, copies)) if every else []
 
@@ -168,10 +168,10 @@ def plan(
     """The stages that `train` would run with these arguments. Takes no step and writes nothing."""
     with open_copies(env, env_args) as (_, description):
         head_start = _head_start(data, start)
-        return _plan(env, description, budget, recipe, settings or {}, head_start, baseline is not None)
+        return plan_for(env, description, budget, recipe, settings or {}, head_start, baseline is not None)
 
 
-def _plan(
+def plan_for(
     env: Environment,
     description: Description,
     budget: int | str,

@@ -15,11 +15,11 @@ from offbeat.data.replay import Replay
 from offbeat.errors import InputError
 from offbeat.learners import LEARNERS, compiled
 from offbeat.learners.base import Saved
+from offbeat.learners.trainer import make_setup
 from offbeat.nets.critics import least_value
 from offbeat.policy.frozen import Policy, load_policy
 from offbeat.settings import Widths
 from offbeat.spaces import Spaces
-from offbeat.stages.trainer import make_setup
 
 CASES = [(name, kind) for name, learner in LEARNERS.items() for kind in learner.actions]
 IMITATORS = {"bc"}

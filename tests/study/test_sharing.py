@@ -9,8 +9,8 @@ import pytest
 from toys import SMALL, TINY_SAC, policy_bytes, slide, tiny
 
 import offbeat
+from offbeat.learners.trainer import Trainer
 from offbeat.stages import snapshots
-from offbeat.stages.trainer import Trainer
 from offbeat.study.jobs import build_graph
 from offbeat.study.sharing import trace, trunk_of
 from offbeat.study.spec import load_study

@@ -13,11 +13,11 @@ from offbeat.explorers.base import Probe
 from offbeat.explorers.uniform import Random, nearby
 from offbeat.learners.base import Learner, Saved
 from offbeat.learners.bc import BC
+from offbeat.learners.trainer import Trainer, make_setup
 from offbeat.policy.actors import Argmax, Gaussian
 from offbeat.policy.layers import run
 from offbeat.settings import Positive
 from offbeat.spaces import ContinuousActions, Spaces
-from offbeat.stages.trainer import Trainer, make_setup
 
 _CHUNK = 50
 

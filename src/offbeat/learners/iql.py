@@ -70,7 +70,7 @@ class IQL(Learner):
     dropout: Dropout = 0.0
     """In the policy's loss only."""
     reward_scale: Positive[float] | Literal["returns"] = "returns"
-    """What rewards are multiplied by. `returns` follows from their range in the data; see `scale_by_returns`."""
+    """What rewards are multiplied by; for `returns`, see `scale_by_returns`."""
 
     def init(self, key: Array, setup: Setup) -> IQLState:
         policy_key, value_key, critic_key = jax.random.split(key, 3)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from offbeat.data.replay import Batch
-from offbeat.learners.base import Learner, Metrics, Setup
+from offbeat.learners.base import Learner, Metrics, Saved, Setup
 from offbeat.learners.q_learning import pick, weighted_mean
 from offbeat.learners.sized import OUTPUT_GAIN
 from offbeat.nets.adam import Trained, polyak
@@ -59,6 +59,10 @@ class NormDQN(Learner):
         scales = Scales.of(setup.statistics, setup.features)
         exploring = jnp.maximum(jnp.float32(self.exploring * setup.updates), 1)
         return NormDQNState(Trained.of(network), network, network, scales, exploring)
+
+    def take_over(self, fresh: NormDQNState, earlier: Saved) -> NormDQNState:
+        state = earlier.restore(fresh)
+        return state._replace(scales=state.scales.held())
 
     def update(self, state: NormDQNState, batch: Batch, key: Array) -> tuple[NormDQNState, Metrics]:
         scales = state.scales.follow(batch)

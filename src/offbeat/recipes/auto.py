@@ -1,34 +1,53 @@
 """Our own recipe. Everything in it follows from the spaces, the horizon and the budget."""
 
+from dataclasses import replace
+
+from offbeat.learners.base import Learner
+from offbeat.learners.norm_dqn import NormDQN
 from offbeat.learners.norm_sac import NormSAC
-from offbeat.recipes.auto_discrete import discrete
+from offbeat.recipes import paper_b
 from offbeat.recipes.situation import Situation
 from offbeat.stages.base import Stage
 from offbeat.stages.online import Online
 from offbeat.stages.select import Select
 
-MOST_WARMUP = 2_000
 MOST_UPDATES_PER_STEP = 8
 CANDIDATES = 4
-MOST_EPISODES = 25
 
 
 def auto(situation: Situation) -> list[Stage]:
-    return discrete(situation) if situation.actions == "discrete" else continuous(situation)
+    if situation.actions == "continuous":
+        sac = NormSAC(discount=_discount(situation.horizon / 2))
+        return [_online(situation, sac, most_warmup=2_000), _select(situation, percent=8, episodes=25)]
+    if situation.images or "Rainbow" in situation.inherited:
+        return paper_b.rainbow_val(situation)
+    learner = NormDQN(discount=_discount(situation.horizon))
+    if situation.baseline:  # it has shown the way, and its owner has equipment to lose
+        learner = replace(learner, first_epsilon=0.2, hold=0.0)
+    return [_online(situation, learner, most_warmup=1_000), _select(situation, percent=10, episodes=50)]
 
 
-def continuous(situation: Situation) -> list[Stage]:
-    budget, horizon = situation.budget, situation.horizon
-    learner = NormSAC(discount=min(max(1 - 2 / horizon, 0.9), 0.99))
+def _discount(steps_ahead: float) -> float:
+    return min(max(1 - 1 / steps_ahead, 0.9), 0.99)
+
+
+def _online(situation: Situation, learner: Learner, most_warmup: int) -> Online:
+    budget, given = situation.budget, situation.given_steps
     # A learner that is handed over warms up too, with its own policy: it would forget on a handful of steps.
-    usual = min(budget // 10, MOST_WARMUP) // (2 if situation.inherited else 1)
-    warmup = max(usual - situation.given_steps, 0)
+    warmup = min(budget // 10, most_warmup) // (2 if situation.inherited else 1)
     # Given steps are owed their updates too. Spreading them out lets new steps correct what they get wrong.
-    updates_per_step = min(round(1 + situation.given_steps / budget), MOST_UPDATES_PER_STEP)
-    validation = min(budget * 8 // 100, CANDIDATES * MOST_EPISODES * horizon)
-    if situation.baseline:  # enough for a verdict on it too
-        validation = max(validation, min(budget // 4, 20 * horizon))
-    return [
-        Online(learner, warmup=warmup, updates_per_step=updates_per_step, snapshots=CANDIDATES, late=0.3),
-        Select(steps=max(validation, 1), episodes=MOST_EPISODES),
-    ]
+    updates_per_step = min(round(1 + given / budget), MOST_UPDATES_PER_STEP)
+    return Online(
+        learner,
+        warmup=max(warmup - given, 0),
+        updates_per_step=updates_per_step,
+        snapshots=CANDIDATES,
+        late=0.3,
+    )
+
+
+def _select(situation: Situation, percent: int, episodes: int) -> Select:
+    budget, horizon = situation.budget, situation.horizon
+    steps = min(budget * percent // 100, CANDIDATES * episodes * horizon)
+    for_a_verdict = min(budget // 4, 20 * horizon) if situation.baseline else 1
+    return Select(steps=max(steps, for_a_verdict), episodes=episodes)

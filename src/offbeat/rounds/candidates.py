@@ -19,10 +19,10 @@ from offbeat.learners.bcq import BCQ
 from offbeat.learners.crr import CRR
 from offbeat.learners.discrete_cql import DiscreteCQL
 from offbeat.learners.iql import IQL
+from offbeat.learners.trainer import Trainer, make_setup
 from offbeat.policy.frozen import Policy
 from offbeat.recipes.parts import build
 from offbeat.stages.offline import Offline
-from offbeat.stages.trainer import Trainer, make_setup
 from offbeat.verdict.coverage import Coverage
 from offbeat.verdict.fitting import scaled
 from offbeat.verdict.judge import LEAST_COVERAGE, Judging, at_most, varies

@@ -11,12 +11,12 @@ from offbeat.data.statistics import rpsv
 from offbeat.errors import RunError
 from offbeat.events import Events
 from offbeat.learners.base import Saved
+from offbeat.learners.trainer import Trainer, make_setup
 from offbeat.settings import Count
 from offbeat.spaces import Spaces
 from offbeat.stages.base import Carry, Context
 from offbeat.stages.snapshots import Progress, evenly
-from offbeat.stages.trainer import Trainer, make_setup
-from offbeat.stages.training import Training, _one_step
+from offbeat.stages.training import Training, one_step
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Offline(Training):
     def rehearse(self, spaces: Spaces, bfloat16: bool, copies: int, earlier: Saved | None) -> Saved:
         """Also tries a sampler that weighs steps, which not every learner can work with."""
         if type(self.sampler).weigh is not Sampler.weigh:
-            data = _one_step(spaces)
+            data = one_step(spaces)
             setup = make_setup(data, horizon=1, bfloat16=bfloat16, online=False, updates=1)
             trainer = Trainer(self.learner, setup, data, [0], self.chunk(copies), Events())
             self.sampler.weigh(trainer.replay)

@@ -10,11 +10,11 @@ from offbeat.data.dataset import Dataset
 from offbeat.data.steps import Steps
 from offbeat.events import Events
 from offbeat.learners.base import Learner, Saved
+from offbeat.learners.trainer import Trainer, make_setup
 from offbeat.settings import Positive
 from offbeat.spaces import Spaces
 from offbeat.stages.base import Carry, Context, Selection, Stage
 from offbeat.stages.snapshots import Candidate
-from offbeat.stages.trainer import Trainer, make_setup
 
 Earlier = TypeVar("Earlier")
 
@@ -66,7 +66,7 @@ class Training(Stage):
 
     def rehearse(self, spaces: Spaces, bfloat16: bool, copies: int, earlier: Saved | None) -> Saved:
         """Compile everything and try the hand-over, before a step is spent. Returns a state of our shape."""
-        data = _one_step(spaces)
+        data = one_step(spaces)
         setup = make_setup(data, horizon=1, bfloat16=bfloat16, online=self.online, updates=1)
         trainer = Trainer(self.learner, setup, data, [0], self.chunk(copies), Events())
         if earlier is not None:
@@ -76,7 +76,7 @@ class Training(Stage):
         return state
 
 
-def _one_step(spaces: Spaces) -> Dataset:
+def one_step(spaces: Spaces) -> Dataset:
     table = Steps(spaces)
     observation = [leaf.example for leaf in spaces.observation.leaves]
     action = spaces.action.decode(spaces.action.random(np.random.default_rng(0)))

@@ -16,10 +16,10 @@ from offbeat.data.steps import Steps
 from offbeat.envs import meter
 from offbeat.envs.copies import open_copies
 from offbeat.events import Events
+from offbeat.learners.trainer import Trainer, make_setup
 from offbeat.nets.products import has_bfloat16
 from offbeat.recipes.plan import steps_of
 from offbeat.stages.online import Online
-from offbeat.stages.trainer import Trainer, make_setup
 from offbeat.stages.training import Training
 from offbeat.study import sharing
 from offbeat.study.engine import worker_count

@@ -23,7 +23,7 @@ from offbeat.stages.base import Stage
 from offbeat.stages.online import Online
 from offbeat.study import sharing
 from offbeat.study.spec import Method, Study, Task, chosen_tasks
-from offbeat.training import _plan
+from offbeat.training import plan_for
 
 RUNS, SHARED, RECORDS = "runs", "shared", "records"
 
@@ -136,7 +136,7 @@ def _settler(task: Task) -> Callable[[Method], _Setting]:
     def settle(method: Method) -> _Setting:
         try:
             (description, identity), options = environment(), RunSettings.of(method.settings)
-            resolved = _plan(
+            resolved = plan_for(
                 task.env, description, method.budget, method.recipe, method.settings, HeadStart(), False
             )
         except InputError as error:

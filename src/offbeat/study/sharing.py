@@ -9,6 +9,7 @@ import jax
 from offbeat.data.dataset import Dataset
 from offbeat.data.steps import Steps
 from offbeat.identity import digest
+from offbeat.learners.trainer import make_setup, updates_a_call
 from offbeat.recipes.parts import describe
 from offbeat.spaces import Spaces
 from offbeat.stages.base import Stage
@@ -16,7 +17,6 @@ from offbeat.stages.collect import Collect
 from offbeat.stages.offline import Offline
 from offbeat.stages.online import Online
 from offbeat.stages.select import Select
-from offbeat.stages.trainer import _BYTES_A_CALL, make_setup
 
 
 def trace(stages: Sequence[Stage], spaces: Spaces) -> list[str]:
@@ -45,8 +45,8 @@ def trace(stages: Sequence[Stage], spaces: Spaces) -> list[str]:
 
 def _splitting(stage: Offline, spaces: Spaces) -> list[int]:
     """The marks, if one falls inside a compiled call: that changes the batches drawn after it."""
-    call = min(stage.chunk(1), _BYTES_A_CALL // (8 * spaces.observation.features * stage.learner.batch_size))
-    return stage.marks() if any(mark % max(call, 1) for mark in stage.marks()[:-1]) else []
+    call = updates_a_call(stage.chunk(1), spaces, stage.learner.batch_size)
+    return stage.marks() if any(mark % call for mark in stage.marks()[:-1]) else []
 
 
 def trunk_of(stage: Stage, spaces: Spaces) -> Online | None:

@@ -13,7 +13,7 @@ from offbeat.data.replay import Batch, Needs, Replay
 from offbeat.events import Events
 from offbeat.learners.base import Learner
 from offbeat.learners.scaled import Scaled
-from offbeat.stages.trainer import Trainer, make_setup
+from offbeat.learners.trainer import Trainer, make_setup
 
 _CHUNK, _MOST_STEPS = 100, 20
 

@@ -16,6 +16,7 @@ from offbeat.events import Events
 from offbeat.learners import compiled
 from offbeat.learners.base import Learner, Metrics, Saved, Setup
 from offbeat.policy.actors import Actor
+from offbeat.spaces import Spaces
 
 _INIT, _UPDATES, _BEHAVIOUR = range(3)
 _BYTES_A_CALL = 2**25
@@ -37,6 +38,13 @@ def make_setup(data: Dataset, *, horizon: int, bfloat16: bool, online: bool, upd
     )
 
 
+def updates_a_call(wanted: int, spaces: Spaces, batch_size: int) -> int:
+    """As many of `wanted` as memory and the network allow."""
+    if any(sorted(leaf.shape)[-2] > _LARGE_IMAGE for leaf in spaces.observation.images):
+        return 1  # convolutions are over ten times slower inside a compiled loop than outside one
+    return max(1, min(wanted, _BYTES_A_CALL // (8 * spaces.observation.features * batch_size)))
+
+
 class Trainer:
     """Holds a learner's state and feeds it batches. `update` returns while its last call still runs.
 
@@ -49,11 +57,7 @@ class Trainer:
         """`chunk` is how many updates to make in one compiled call, where memory and the network allow."""
         self.learner, self.seed, self.events = learner, seed, events
         self.replay = Replay(data, learner.needs, learner.discount, learner.batch_size)
-        # Convolutions are over ten times slower inside a compiled loop than outside one.
-        convolved = any(sorted(shape)[-2] > _LARGE_IMAGE for shape, _ in setup.images)
-        self.chunk = (
-            1 if convolved else max(1, min(chunk, _BYTES_A_CALL // (8 * setup.features * learner.batch_size)))
-        )
+        self.chunk = updates_a_call(chunk, data.spaces, learner.batch_size)
         self.state = compiled.init(learner, compiled.random_bits(self._rng(_INIT, 0)), setup)
         self.updates = 0
         self._running: tuple[Metrics, int] | None = None

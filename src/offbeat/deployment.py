@@ -23,7 +23,7 @@ from offbeat.evaluation import guard_for
 from offbeat.explorers.base import Explorer, Probe
 from offbeat.explorers.uniform import Random
 from offbeat.policy.frozen import Policy, load_policy
-from offbeat.policy.players import AnyPolicy, Player, as_policy
+from offbeat.policy.players import AnyPolicy, Player, as_policy, for_episode
 from offbeat.rounds.folder import DATA, HEADER, Rounds, version
 from offbeat.settings import Count, Positive, Share, read
 from offbeat.spaces import Spaces
@@ -124,6 +124,7 @@ class _Unit:
     policy: Callable[[Any], Any]
     frames: list[np.ndarray]
     """The latest observation, with its history."""
+    guard: Guard | None
     act: Any = None
     """The policy behind this window's gate."""
     row: int = 0
@@ -167,7 +168,8 @@ class Agent:
         with self._lock:
             journal = self._open()
             self._units.pop(unit, None)
-            episode = _Unit(self._controller(), self._frames(observation, None))
+            guard = for_episode(self._guard, "guard", shared=True)
+            episode = _Unit(self._controller(), self._frames(observation, None), guard)
             self._start(journal, episode, unit)
             return self._act(journal, episode, unit)
 
@@ -261,8 +263,8 @@ class Agent:
         action, flags = episode.act(observation), 0
         if isinstance(action, Explored):
             action, flags = action.action, EXPLORED
-        if self._guard:
-            action, changed = allowed(self._guard, self.spaces, observation, action)
+        if episode.guard:
+            action, changed = allowed(episode.guard, self.spaces, observation, action)
             flags |= GUARDED * changed
         episode.row = journal.call(episode.row, action, flags)
         self._units[unit] = episode

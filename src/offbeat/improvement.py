@@ -21,7 +21,6 @@ from offbeat.policy.players import AnyPolicy, Player, as_policy
 from offbeat.recipes.fingerprint import fingerprint
 from offbeat.recipes.overrides import RunSettings, override
 from offbeat.recipes.parts import describe
-from offbeat.report.verdict import write_verdict
 from offbeat.rounds import candidates
 from offbeat.rounds.folder import DATA, HEADER, POLICY, REPORT, ROUNDS, Round, Rounds
 from offbeat.rounds.intake import fitted, not_learned_from, split, take_in
@@ -29,6 +28,7 @@ from offbeat.settings import Count, read
 from offbeat.stages.keep import AboveMean
 from offbeat.stages.offline import Offline
 from offbeat.verdict.judge import SHARED, Judging, judge, transitions
+from offbeat.verdict.page import write_verdict
 from offbeat.verdict.result import Comparison
 
 _BINDING = ("observation", "action", "reward", "episode_length", "history")
@@ -109,7 +109,7 @@ def compare(
     seed, judging, rounds = read("seed", seed, Count), Judging.of(settings or {}), Rounds.around(policy)
     policy = as_policy(policy)
     spaces = policy.spaces if isinstance(policy, Policy) else None
-    logs = load_dataset(data, reading=rounds and rounds.header["reading"], **options)
+    logs = load_dataset(data, reading=rounds.header["reading"] if rounds else None, **options)
     judged = logs if spaces is None else fitted(logs, spaces, "the policy")
     if rounds:
         judged = not_learned_from(judged, Journal(rounds.folder / DATA))

@@ -40,9 +40,7 @@ class Comparison:
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Comparison":
-        return cls(
-            **{key: tuple(value) if isinstance(value, list) else value for key, value in saved.items()}
-        )
+        return cls(**saved | {key: tuple(value) for key, value in saved.items() if isinstance(value, list)})
 
     def lines(self) -> list[tuple[str, str]]:
         lines = [("Verdict", f"{self.verdict}, against {self.against}"), ("Why", self.reason)]

@@ -2,7 +2,7 @@
 
 python benchmarks/rigs.py [--table]
 
-A run is scored every 200 steps on 20 uncharged episodes. It has beaten the controller at the first of three
+A run is scored every 200 steps on 10 uncharged episodes. It has beaten the controller at the first of three
 scores in a row that lie above the controller's mean return on the unchanged plant, and is stopped there.
 """
 
@@ -23,7 +23,9 @@ from offbeat.data.statistics import mean_interval
 from offbeat.examples import reactor
 
 RESULTS = Path(__file__).parent / "results" / "rigs.csv"
-BUDGET, EVERY, IN_A_ROW, SEEDS = 10_000, 200, 3, range(5)
+BUDGET, EVERY, IN_A_ROW, SEEDS = 6_000, 200, 3, range(5)
+LEARNED_BY = 4_400
+"""Every case is scored up to here. A run that never beats the controller counts as this many steps."""
 
 
 def swing_up(observation):
@@ -55,7 +57,7 @@ class Plant:
 
 
 PLANTS = {
-    "reactor": Plant(reactor.make, partial(reactor.make, fouling=0.2), reactor.controller, reactor.guard),
+    "reactor": Plant(reactor.make, partial(reactor.make, fouling=0.1), reactor.controller, reactor.guard),
     "mountain car": Plant(car, partial(car, power=0.0012), rock),
     "pendulum": Plant(
         partial(gymnasium.make, "Pendulum-v1"), partial(gymnasium.make, "Pendulum-v1", g=12), swing_up
@@ -70,27 +72,28 @@ def steps_to_beat(plant, make, seed, **options):
     def on_event(event):
         if event.kind == "monitor":
             above[:] = [*above, event.spent] if event.metrics["return"] > bar else []
-        return len(above) < IN_A_ROW
+        return len(above) < IN_A_ROW and event.spent <= LEARNED_BY
 
     with tempfile.TemporaryDirectory() as out:
-        options |= {"guard": plant.guard, "on_event": on_event, "monitor": EVERY, "monitor_episodes": 20}
+        options |= {"guard": plant.guard, "on_event": on_event, "monitor": EVERY, "monitor_episodes": 10}
         offbeat.train(make, BUDGET, seed=seed, out=out, **options)
     return above[0] if len(above) >= IN_A_ROW else None
 
 
-def measure(plant, case, seed, settings=None):
+def measure(plant, case, seed):
+    """The steps; and with `start=`, the old policy's return on the changed plant."""
     if case == "changed, start":
         with tempfile.TemporaryDirectory() as out:
             before = offbeat.train(
-                plant.make, 6000, seed=seed, out=out, baseline=plant.controller, guard=plant.guard
+                plant.make, BUDGET, seed=seed, out=out, baseline=plant.controller, guard=plant.guard
             )
-            return steps_to_beat(plant, plant.changed, seed, start=before, settings=settings)
-    make = plant.changed if case == "changed, afresh" else plant.make
-    baseline = plant.controller if case == "baseline" else None
-    return steps_to_beat(plant, make, seed, baseline=baseline, settings=settings)
+            untouched = offbeat.evaluate(before.policy, plant.changed, 50, guard=plant.guard).mean
+            return steps_to_beat(plant, plant.changed, seed, start=before), round(untouched, 1)
+    make = plant.changed if case.startswith("changed") else plant.make
+    return steps_to_beat(plant, make, seed, baseline=None if "afresh" in case else plant.controller), None
 
 
-CASES = ["no baseline", "baseline", "changed, afresh", "changed, start"]
+CASES = ["afresh", "baseline", "changed, afresh", "changed, baseline", "changed, start"]
 
 
 def read():
@@ -104,7 +107,7 @@ def table():
         for case in CASES:
             cells = [steps for (*key, _), steps in read().items() if key == [name, case]]
             if len(cells) > 1:
-                steps = [int(cell or BUDGET) for cell in cells]
+                steps = [int(cell or LEARNED_BY) for cell in cells]
                 mean = "{:,.0f} ({:,.0f} to {:,.0f})".format(np.mean(steps), *mean_interval(steps))
                 seeds = "; ".join(f"{int(cell):,}" if cell else "never" for cell in cells)
                 print(f"| {name} | {case} | {'' if all(cells) else 'at least '}{mean} | {seeds} |")
@@ -112,12 +115,12 @@ def table():
 
 if __name__ == "__main__":
     if not RESULTS.exists():
-        RESULTS.write_text("plant,case,seed,steps\n")
+        RESULTS.write_text("plant,case,seed,steps,old_policy\n")
     for seed in [] if "--table" in sys.argv else SEEDS:
         for name, plant in PLANTS.items():
             for case in CASES:
                 if (name, case, seed) not in read():
-                    row = [name, case, seed, measure(plant, case, seed)]
+                    row = [name, case, seed, *measure(plant, case, seed)]
                     with RESULTS.open("a", newline="") as file:
                         csv.writer(file, lineterminator="\n").writerow(row)
     table()

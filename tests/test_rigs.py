@@ -6,11 +6,11 @@ from functools import partial
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete
 from hypothesis import given
 from hypothesis import strategies as st
 from test_budget import PAPER_A
-from toys import TINY_IQL, TINY_SAC, Slide, policy_bytes, slide, tiny, toward_zero
+from toys import TINY_IQL, TINY_SAC, Flaky, Slide, policy_bytes, slide, tiny, toward_zero
 
 import offbeat
 from offbeat import SAC, Offline, Online, Select
@@ -54,12 +54,126 @@ def test_a_broken_guard_lets_nothing_through(out, guard):
     assert rig.calls == 0
 
 
+@pytest.mark.parametrize("recipe", ["auto", "rainbow", "iorl"])
+def test_no_discrete_recipe_crosses_a_guard(out, recipe):
+    slider = Slide()
+    rig = gymnasium.wrappers.TransformAction(slider, lambda push: np.float32([push - 1]), Discrete(3))
+    settings = {"horizon": 10, "online.learner.hidden": (8,), "online.learner.batch_size": 16}
+    if recipe == "iorl":
+        settings |= {"offline.updates": 5, "offline.learner.hidden": (8,), "collect.explorer": "random"}
+    offbeat.train(rig, 800, recipe, out=out, settings=settings, guard=lambda _, push: min(push, 1))
+    assert np.unique(slider.actions).tolist() == [-1, 0]
+
+
+class RateLimit:
+    def reset(self):
+        self.last = np.zeros(1)
+
+    def __call__(self, observation, action):
+        self.last = np.clip(action, self.last - 0.1, self.last + 0.1)
+        return self.last
+
+
+@pytest.mark.parametrize("options", [{}, {"envs": 2}, {"monitor": 20, "monitor_episodes": 1}], ids=str)
+def test_a_guard_with_state_keeps_it_for_each_episode(out, options):
+    run = offbeat.train(partial(slide, 7), 100, [Online(TINY_SAC)], out=out, guard=RateLimit(), **options)
+    for episode in run.dataset.episodes:
+        assert np.abs(np.diff(episode.actions[:, 0], prepend=0)).max() < 0.1001
+
+
+def test_a_controller_that_edits_its_observation_does_not_blind_the_guard():
+    def controller(observation):
+        observation -= 100
+        return [1.0]
+
+    rig = Slide()
+    offbeat.evaluate(controller, rig, guard=lambda observation, action: action * (observation[0] < 2))
+    assert rig.position < 2.5
+
+
+def test_another_baseline_is_refused_for_a_finished_run_and_a_guard_can_be_mended(out):
+    train = partial(offbeat.train, slide, 300, SHORT, out=out)
+    with pytest.raises(offbeat.RunError, match="guard raised"):
+        train(baseline=toward_zero, guard=lambda *_: 1 / 0)
+    assert "guard was changed" in train(baseline=toward_zero, guard=gently).summary()
+    assert train(baseline=toward_zero, guard=gently).finished
+    with pytest.raises(offbeat.InputError, match="another baseline"):
+        train(baseline=lambda _: [0], guard=gently)
+
+
+def test_a_policy_that_breaks_the_simulator_does_not_beat_the_baseline(out):
+    class Brittle(gymnasium.Wrapper):
+        """From starts on the right, only the baseline's full push is safe."""
+
+        def step(self, action):
+            if self.unwrapped.position > 0 and action[0] != 1 and breaking:
+                raise RuntimeError("the solver diverged")
+            return self.env.step(action)
+
+    breaking = []
+    recipe = [Online(replace(TINY_SAC, learning_rate=0.01), warmup=50), Select(steps=600)]
+    run = offbeat.train(
+        lambda: Brittle(slide()),
+        1600,
+        recipe,
+        out=out,
+        settings={"restarts": 1000},
+        baseline=lambda observation: np.where(observation[:1] > 0, 1, -1),
+        on_event=lambda event: breaking.append(1) if event.stage == "select" else None,
+    )
+    duel = run.to_json()["baseline"]
+    assert duel["interval"][0] > 0
+    assert duel["failures"]["winner"] > duel["failures"]["baseline"] == 0
+    assert "not beaten" in run.summary()
+
+
+def test_a_recipe_that_ends_untested_says_so(out):
+    run = offbeat.train(slide, 400, [*SHORT, Online(TINY_SAC)], out=out, baseline=toward_zero)
+    assert "keep the baseline" in run.summary()
+
+
+def test_a_log_is_read_in_the_environments_spaces(out, tmp_path):
+    rows = [f"{step // 5},{step / 10},0,{step / 100},-1,{step % 5 == 4}" for step in range(20)]
+    (log := tmp_path / "log.csv").write_text("\n".join(["episode,obs0,obs1,action,reward,terminated", *rows]))
+    for name, data in ("path", log), ("dataset", offbeat.load_dataset(log)):
+        run = offbeat.train(slide, 1, [Offline(TINY_IQL, updates=1)], out=out / name, data=data)
+        assert run.result["stages"][0]["data"]["steps"] == 20
+
+
+def test_a_file_can_name_a_live_instance_and_runs_once(out, tmp_path):
+    source = "from toys import Slide\nrig = Slide()\nguard = lambda _, action: action * (rig.calls < 5)\n"
+    (plant := tmp_path / "plant.py").write_text(source)
+    run = offbeat.train(f"{plant}:rig", 20, [Online(TINY_SAC)], out=out, guard=f"{plant}:guard")
+    assert run.to_json()["interventions"] == 15
+
+
+def test_a_start_that_always_fails_is_replaced(out):
+    class Fussy(gymnasium.Wrapper):
+        def reset(self, *, seed=None, options=None):
+            if seed % 4 == 0:
+                raise ValueError("no steady state")
+            return self.env.reset(seed=seed)
+
+    run = offbeat.train(lambda: Fussy(slide()), 200, [Online(TINY_SAC)], out=out, settings={"restarts": 100})
+    assert run.dataset.num_steps == 200
+    assert "at a reset" in run.summary()
+
+
+def test_a_failure_while_monitoring_does_not_stop_the_run(out):
+    envs = iter([slide(), slide(fault="raise", at=(3,)), slide()])
+    run = offbeat.train(lambda: next(envs), 100, [Online(TINY_SAC, warmup=20)], out=out, monitor=40)
+    assert run.finished
+    assert [point["spent"] for point in run.curve] == [80]
+
+
 def test_a_guarded_policy_is_not_run_without_its_guard(tmp_path):
     run = offbeat.train(slide, 300, SHORT, out=tmp_path / "first", guard=gently)
     with pytest.raises(offbeat.InputError, match="behind a guard"):
         offbeat.evaluate(run.folder, slide)
     with pytest.raises(offbeat.InputError, match="behind a guard"):
         offbeat.train(slide, 300, SHORT, out=tmp_path / "second", start=run)
+    with pytest.raises(offbeat.InputError, match="behind a guard"):
+        offbeat.train(slide, 300, SHORT, out=tmp_path / "second", baseline=run.folder)
     assert offbeat.evaluate(run.folder, slide, guard=lambda *_: [0]).interventions == 100
     assert offbeat.evaluate(run.folder, slide, unguarded=True).interventions == 0
 
@@ -89,6 +203,9 @@ def test_start_takes_over_the_learner_and_defends_its_policy(tmp_path):
     idle = offbeat.train(slide, 20, [Online(TINY_SAC, warmup=20)], out=tmp_path / "idle", start=first.folder)
     assert policy_bytes(idle) == policy_bytes(first)
     second = offbeat.train(slide, 300, [Online(TINY_SAC), Select(steps=160)], out=tmp_path / "2", start=first)
+    assert not np.isin(
+        *([e.observations[0, 0] for e in run.dataset.episodes] for run in (first, second))
+    ).any()
     assert second.header["plan"][0]["warmup"] == 0
     assert second.to_json()["validation"]["entrants"][0]["name"] == "start"
     assert offbeat.load_dataset(second.folder).num_steps == sum(second.spent.values())
@@ -114,22 +231,6 @@ def test_data_is_free_and_is_copied_once(tmp_path):
     assert run.spent == {"online": 50}
     assert run.dataset.num_steps == rig.calls == 50
     assert run.result["stages"][-1]["data"]["steps"] == 350
-
-
-class Flaky(gymnasium.Wrapper):
-    """Fails at random on one step in `every`, by raising or by returning NaN."""
-
-    def __init__(self, every, tally):
-        super().__init__(slide(40, tally=tally))
-        self.every, self.broken = every, False
-
-    def step(self, action):
-        assert not self.broken
-        observation, reward, *rest = self.env.step(action)
-        self.broken = self.np_random.integers(self.every) == 0
-        if self.broken and self.np_random.integers(2):
-            raise RuntimeError("the solver diverged")
-        return observation, np.nan if self.broken else reward, *rest
 
 
 @pytest.mark.parametrize("envs", [1, 4])
@@ -164,10 +265,12 @@ def test_a_simulator_that_hangs_or_crashes_is_rebuilt(out, tmp_path, fault, word
 
 
 def test_a_live_instance_is_never_rebuilt_or_closed(out):
-    rig = Slide(fault="raise", at=(5,))
+    rig = Slide(fault="raise", at=(95,))
     with pytest.raises(offbeat.RunError, match="the rig is gone"):
         offbeat.train(rig, 300, SHORT, out=out)
-    assert (rig.calls, rig.closed) == (5, False)
+    assert (rig.calls, rig.closed) == (95, False)
+    assert offbeat.load_policy(out)([0, 0]).shape == (1,)
+    assert "near" in offbeat.Run(out).dataset.notes[-1]["info"]["sum"]
 
 
 def test_with_whole_episode_blocks_nothing_runs_between_two_steps(out):

@@ -82,6 +82,22 @@ def slide(length=10, **arguments):
     return gymnasium.wrappers.TimeLimit(Slide(length, **arguments), length)
 
 
+class Flaky(gymnasium.Wrapper):
+    """Fails at random on one step in `every`, by raising or by returning NaN."""
+
+    def __init__(self, every, tally):
+        super().__init__(slide(40, tally=tally))
+        self.every, self.broken = every, False
+
+    def step(self, action):
+        assert not self.broken
+        observation, reward, *rest = self.env.step(action)
+        self.broken = self.np_random.integers(self.every) == 0
+        if self.broken and self.np_random.integers(2):
+            raise RuntimeError("the solver diverged")
+        return observation, np.nan if self.broken else reward, *rest
+
+
 def toward_zero(observation):
     return np.clip(-2 * observation[:1], -1, 1)
 

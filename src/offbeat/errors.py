@@ -18,6 +18,10 @@ class RunError(OffbeatError, RuntimeError):
     """The environment, the learner or the disk failed part-way. Every paid step is kept."""
 
 
+class EnvironmentFailedError(RunError):
+    """It failed and cannot be rebuilt. The learner is sound, so what it has learned can be saved."""
+
+
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
     """An error for a name that does not exist, suggesting the nearest that does."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}

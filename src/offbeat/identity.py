@@ -6,7 +6,7 @@ import re
 import time
 import uuid
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,8 @@ import numpy as np
 
 from offbeat.data.dataset import Dataset
 from offbeat.errors import InputError
+from offbeat.policy.frozen import Policy
+from offbeat.recipes.fingerprint import code_fingerprint, fingerprint
 from offbeat.recipes.parts import build, describe, is_ours
 from offbeat.recipes.plan import Plan
 
@@ -44,15 +46,25 @@ def settings_digest(settings: Mapping[str, Any], own_plan: Plan | None) -> str |
     return digest(shaping) if shaping else None
 
 
-def default_folder(request: Mapping[str, Any]) -> Path:
-    """Under `runs/`. The same arguments give the same folder, but only where names say what they are."""
+def function_digest(given: Any, function: Any) -> str | None:
+    """Stands for a baseline or a guard: `given` is the argument, and `function` what it led to."""
+    if function is None:
+        return None
+    if isinstance(function, Policy):
+        return fingerprint(astuple(function.actor))
+    file, _, name = given.rpartition(":") if isinstance(given, str) else ("", "", "")
+    return digest(name, Path(file).read_bytes() if file.endswith(".py") else code_fingerprint(function))
+
+
+def default_folder(request: Mapping[str, Any], names: list[str] | None) -> Path:
+    """Under `runs/`. The same arguments give the same folder, if the code among them is given by `names`."""
     name = re.sub(r"[^\w.-]+", "-", f"{Path(request['env'] or 'env').name}-{request['recipe'] or 'custom'}")
     name = f"{name}-{request['budget']}-seed{request['seed']}"
-    if request["env"] is None or request["baseline"] or request["guard"]:
+    if names is None:
         return Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}")
     plain = request["recipe"] and request["envs"] == 1 and ":" not in request["env"]
-    extras = any(request[key] for key in ("settings", "env_args", "data", "start"))
-    return Path("runs", name if plain and not extras else f"{name}-{digest(request)[:6]}")
+    extras = any(request[key] for key in ("settings", "env_args", "data", "start", "baseline", "guard"))
+    return Path("runs", name if plain and not extras else f"{name}-{digest(request, names)[:6]}")
 
 
 def stored_plan(folder: Path, stored: Mapping[str, Any], header: Mapping[str, Any], plan: Plan) -> Plan:
@@ -76,10 +88,23 @@ def stored_plan(folder: Path, stored: Mapping[str, Any], header: Mapping[str, An
         else:
             what = f"{key} = {before}, not {now}"
         raise InputError(
-            f"{folder} holds a run with {what}: choose another folder, and pass this one as start= to go on "
-            "from its learner or as data= to reuse its episodes."
+            f"{folder} holds a run with {what}: repeat its arguments to resume it, or choose another folder "
+            "and pass this one as start= to go on from its learner or as data= to reuse its episodes."
         )
     return plan
+
+
+def changed_functions(
+    folder: Path, stored: Mapping[str, Any], header: Mapping[str, Any], finished: bool
+) -> list[str]:
+    """A notice for each baseline or guard that was replaced. Mending one must not cost the paid steps."""
+    roles = [role for role, now in header["functions"].items() if now != stored["functions"][role]]
+    if roles and finished:
+        raise InputError(
+            f"{folder} holds a finished run with another {roles[0]}: choose another folder, and pass this "
+            "one as start= to go on from its learner or as data= to reuse its episodes."
+        )
+    return [f"The {role} was changed part-way through this run." for role in roles]
 
 
 def _differences(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, Any, Any]]:

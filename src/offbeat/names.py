@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from functools import reduce
+from functools import cache, reduce
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,7 +16,7 @@ def find(name: str) -> Any:
     """The object that `name` points to."""
     place, _, attribute = name.rpartition(":")
     try:
-        module = _run_file(Path(place)) if place.endswith(".py") else importlib.import_module(place)
+        module = _file_module(Path(place)) if place.endswith(".py") else importlib.import_module(place)
     except Exception as error:
         raise InputError(f"Cannot load {name}: {type(error).__name__}: {error}") from error
     try:
@@ -26,9 +26,12 @@ def find(name: str) -> Any:
         raise unknown(f"name in {place}:", attribute, public) from None
 
 
-def _run_file(path: Path) -> ModuleType:
-    path = path.resolve()
-    source = path.read_bytes()
+def _file_module(path: Path) -> ModuleType:
+    return _run(path.resolve(), path.read_bytes())
+
+
+@cache  # like an import, a file runs once, as it may open a rig's port; unlike one, again after an edit
+def _run(path: Path, source: bytes) -> ModuleType:
     module = ModuleType(f"offbeat_user_{path.stem}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module

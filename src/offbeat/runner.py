@@ -13,7 +13,7 @@ import numpy as np
 from offbeat.data.dataset import Dataset
 from offbeat.data.journal import Journal
 from offbeat.data.steps import CALLED
-from offbeat.errors import InputError
+from offbeat.errors import EnvironmentFailedError, InputError
 from offbeat.events import Events, Stopped
 from offbeat.folder import write_bytes, write_json
 from offbeat.learners.base import Saved
@@ -22,9 +22,10 @@ from offbeat.recipes.plan import Plan, steps_of
 from offbeat.run import POLICY, RESULT, SNAPSHOTS, Run
 from offbeat.spaces import Spaces
 from offbeat.stages.base import Carry, Context
+from offbeat.stages.collect import Collect
 from offbeat.stages.online import Online
 from offbeat.stages.snapshots import Candidate, read_state
-from offbeat.stages.training import Training
+from offbeat.stages.training import Training, one_step
 
 
 @dataclass(frozen=True)
@@ -73,11 +74,15 @@ def rehearse(
     if not (live or states) and all(_can_wait(stage, stages) for stage in stages[1:]):
         del stages[1:]
     done = set()
-    for stage in stages:
-        earlier = stage.inherited(states)
-        if (key := (stage.learner, stage.online, stage.chunk(copies), earlier is None)) not in done:
-            states[type(stage.learner).__name__] = stage.rehearse(spaces, bfloat16, copies, earlier)
+    for training in stages:
+        earlier = training.inherited(states)
+        if (key := (training.learner, training.online, training.chunk(copies), earlier is None)) not in done:
+            states[type(training.learner).__name__] = training.rehearse(spaces, bfloat16, copies, earlier)
         done.add(key)
+    if live:
+        for stage in plan.stages:
+            if isinstance(stage, Collect) and stage.explorer:
+                stage.explorer.rehearse(one_step(spaces))
 
 
 def _can_wait(stage: Training, stages: Sequence[Training]) -> bool:
@@ -91,7 +96,8 @@ def run_stages(plan: Plan, context: Context, carry: Carry, folder: Path, keep_sn
     events, meter, snapshots = context.events, context.meter, context.snapshots
     events.spent = _paid(context.journal)
     reports: list[dict[str, Any]] = []
-    with contextlib.suppress(Stopped):
+    failure = None
+    try:
         for index, (name, stage) in enumerate(zip(plan.names, plan.stages, strict=True)):
             events.stage = name
             meter.begin(index, name if name == "finetune" else stage.purpose or name, steps_of(stage))
@@ -102,6 +108,10 @@ def run_stages(plan: Plan, context: Context, carry: Carry, folder: Path, keep_sn
             reports.append({"stage": name, "steps": meter.taken, "best": best, **carry.report})
             if context.monitor and carry.best and carry.best != before and not isinstance(stage, Online):
                 context.monitor.score(snapshots.policy(carry.best.name), index, meter.taken)
+    except Stopped:
+        pass
+    except EnvironmentFailedError as error:
+        failure = error
 
     finished, winner = len(reports) == len(plan.stages), carry.best
     if winner is None and snapshots.latest:
@@ -114,6 +124,8 @@ def run_stages(plan: Plan, context: Context, carry: Carry, folder: Path, keep_sn
     if finished and not keep_snapshots:
         bests = {report["best"]["name"] for report in reports if report["best"]}
         snapshots.prune(policies=bests, learners=set(carry.learners.values()))
+    if failure:
+        raise failure
 
 
 def _paid(journal: Journal) -> int:
@@ -125,7 +137,7 @@ def _paid(journal: Journal) -> int:
 
 @contextlib.contextmanager
 def stopping_on_interrupt(events: Events, folder: Path) -> Iterator[None]:
-    """The first Ctrl-C waits for the step in flight and for a checkpoint. A second does not."""
+    """The first Ctrl-C or SIGTERM waits for the step in flight and for a checkpoint. A second does not."""
     interrupted = KeyboardInterrupt(
         f"Stopped. Every step is kept in {folder}: run the same command to go on."
     )
@@ -137,14 +149,10 @@ def stopping_on_interrupt(events: Events, folder: Path) -> Iterator[None]:
             raise interrupted
         asked = events.stopping = True
 
-    main = threading.current_thread() is threading.main_thread()
-    if not main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+    with contextlib.ExitStack() as stack:
+        for number, default in (signal.SIGINT, signal.default_int_handler), (signal.SIGTERM, signal.SIG_DFL):
+            if threading.current_thread() is threading.main_thread() and signal.getsignal(number) is default:
+                stack.callback(signal.signal, number, signal.signal(number, handle))
         yield
-        return
-    signal.signal(signal.SIGINT, handle)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
     if asked:
         raise interrupted

@@ -269,12 +269,15 @@ class Spaces:
         self.action = ContinuousActions(action) if isinstance(action, Box) else DiscreteActions(action)
         self.frames = frames
 
-    def check_fits(self, other: "Spaces", ours: str, theirs: str) -> None:
-        """Refuse to use something made for these spaces with `other`; the two words name them."""
+    def check_fits(self, other: "Spaces", ours: str, theirs: str, narrower: bool = False) -> None:
+        """Refuse to use something made for these spaces with `other`; the two words name them.
+
+        `narrower` lets continuous actions span only part of the other's range, as those of a log do.
+        """
         mine, others = self.observation.leaves, other.observation.leaves
         if len(mine) != len(others) or not all(map(Leaf.matches, mine, others)):
             kind, wanted, found = "observations", self.observation.space, other.observation.space
-        elif not _same_actions(self.action, other.action):
+        elif not _same_actions(self.action, other.action, narrower):
             kind, wanted, found = "actions", self.action.space, other.action.space
         else:
             return
@@ -293,11 +296,13 @@ class Spaces:
 
 
 def _same_actions(
-    one: ContinuousActions | DiscreteActions, other: ContinuousActions | DiscreteActions
+    one: ContinuousActions | DiscreteActions, other: ContinuousActions | DiscreteActions, narrower: bool
 ) -> bool:
     if isinstance(one, ContinuousActions) and isinstance(other, ContinuousActions):
-        bounds, others = (one.low, one.high), (other.low, other.high)
-        return one.leaf.shape == other.leaf.shape and np.allclose(bounds, others, rtol=1e-6, atol=0)
+        if one.leaf.shape != other.leaf.shape:
+            return False
+        bounds, others = np.array([one.low, one.high]), (other.low, other.high)
+        return np.allclose(bounds, bounds.clip(*others) if narrower else others, rtol=1e-6, atol=0)
     if isinstance(one, DiscreteActions) and isinstance(other, DiscreteActions):
         return one.table.tolist() == other.table.tolist()
     return False

@@ -70,4 +70,9 @@ def _verdict(duel: dict[str, Any]) -> str:
         f"{number(ours)} against its {number(theirs)} {what} {len(duel['winner'])} fresh episodes each "
         f"(difference {number(ours - theirs)}, 95% interval {number(low)} to {number(high)})"
     )
+    if any((failures := duel["failures"]).values()):
+        evidence += (
+            f"; the environment failed {counted(failures['winner'], 'time')} under the winner, "
+            f"and {failures['baseline']:,} under the baseline"
+        )
     return f"beaten: {evidence}" if duel["beaten"] else f"not beaten, so keep the baseline: {evidence}"

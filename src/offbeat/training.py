@@ -19,8 +19,17 @@ from offbeat.envs.tasks import TASKS
 from offbeat.errors import InputError, RunError
 from offbeat.events import Events, Listener
 from offbeat.folder import locked, read_json, write_json
-from offbeat.identity import data_digest, default_folder, digest, settings_digest, stored_plan
+from offbeat.identity import (
+    changed_functions,
+    data_digest,
+    default_folder,
+    digest,
+    function_digest,
+    settings_digest,
+    stored_plan,
+)
 from offbeat.nets.products import has_bfloat16
+from offbeat.policy.frozen import Policy
 from offbeat.policy.players import AnyPolicy, Player, as_callable
 from offbeat.recipes.overrides import RunSettings
 from offbeat.recipes.plan import Plan, Recipe, recipe_name, resolve
@@ -28,6 +37,7 @@ from offbeat.recipes.situation import Situation
 from offbeat.run import CURVE, DATA, HEADER, POLICY, RESULT, SNAPSHOTS, Run
 from offbeat.runner import HeadStart, rehearse, run_stages, stopping_on_interrupt
 from offbeat.settings import Count, Positive, read
+from offbeat.spaces import Spaces
 from offbeat.stages.base import Context
 from offbeat.stages.snapshots import Snapshots
 from offbeat.tensorboard import tensorboard_listener
@@ -76,22 +86,23 @@ def train(
         tensorboard: Write returns and losses to the run's `tensorboard` folder.
         keep_snapshots: Keep the losing candidates' files when the run ends.
     """
-    settings, head_start = dict(settings or {}), _head_start(data, start)
-    options, guard = RunSettings.of(settings), None if guard is None else as_callable(guard, "guard")
+    settings, code = dict(settings or {}), [part for part in (env, baseline, guard) if part is not None]
+    names = list(map(str, code)) if all(isinstance(part, str | Path) for part in code) else None
+    options, guarding = RunSettings.of(settings), None if guard is None else as_callable(guard, "guard")
     seed, envs = read("seed", seed, Count), read("envs", envs, Positive[int])
     every = read("monitor", monitor, Positive[int] | None)
-    if head_start.start and head_start.start.policy.guarded and guard is None:
-        raise InputError(
-            f"{head_start.start.folder} was trained behind a guard: pass guard= to go on from it."
-        )
 
     with contextlib.ExitStack() as stack:
         copies, description = stack.enter_context(
             open_copies(env, env_args, options.horizon, envs, options.timeout)
         )
         spaces = description.spaces()
+        head_start = _head_start(data, start, spaces)
         plan = plan_for(env, description, budget, recipe, settings, head_start, baseline is not None)
         player = None if baseline is None else Player(baseline, spaces, "baseline", envs)
+        for role, given in ("The run to start from", head_start.start), ("The baseline", player):
+            if guard is None and given and isinstance(given.policy, Policy) and given.policy.guarded:
+                raise InputError(f"{role} was trained behind a guard: pass guard= too.")
         spare = stack.enter_context(_spare_copy(env, env_args, options.horizon, copies)) if every else []
 
         request = {
@@ -109,10 +120,14 @@ def train(
             "baseline": baseline is not None,
             "guard": guard is not None,
         }
-        folder = default_folder(request) if out is None else Path(out)
+        folder = default_folder(request, names) if out is None else Path(out)
         bfloat16 = has_bfloat16() if options.precision == "auto" else options.precision == "bfloat16"
         header: dict[str, Any] = {
             "request": request,
+            "functions": {
+                "baseline": function_digest(baseline, player and player.policy),
+                "guard": function_digest(guard, guarding),
+            },
             "spaces": spaces.to_json(),
             "names": plan.names,
             "plan": plan.to_json(),
@@ -121,29 +136,35 @@ def train(
 
         _check_is_ours(folder)
         stack.enter_context(locked(folder))
-        if resuming := (folder / HEADER).exists():
+        notices: list[str] = []
+        if (folder / HEADER).exists():
             stored = read_json(folder / HEADER)
             plan, bfloat16 = stored_plan(folder, stored, header, plan), stored["bfloat16"]
+            notices = changed_functions(folder, stored, header, Run(folder).finished)
             if Run(folder).finished:
                 return Run(folder)
+            header = stored | {"functions": header["functions"]}
+        elif out is None and names is None:
+            notices = [f'If this run stops, pass out="{folder}" to resume it.']
         rehearse(plan, spaces, bfloat16, envs, head_start.learners, live=copies[0].make is None)
         listeners = [on_event] if on_event else []
         if tensorboard:
             listeners.append(stack.enter_context(tensorboard_listener(folder / "tensorboard")))
-        if not resuming:
-            write_json(folder / HEADER, header)
+        write_json(folder / HEADER, header)
 
         events, journal = (
             Events(listeners, plan.situation.budget, plan.updates),
             Journal(folder / DATA, spaces),
         )
-        meter = Meter(copies, journal, plan.situation.horizon, events, guard, options.restarts)
+        meter = Meter(copies, journal, plan.situation.horizon, events, guarding, options.restarts)
         meter.assumed_horizon = options.horizon is None and description.horizon is None
         episodes = read("monitor_episodes", monitor_episodes, Positive[int])
         watcher = Monitor(spare, meter, folder / CURVE, every, episodes, seed) if every else None
         snapshots = Snapshots(folder / SNAPSHOTS, journal)
-        context = Context(0, seed, bfloat16, journal, meter, events, snapshots, player, watcher)
-        for notice in plan.notices:
+        # A run that builds on another must not meet that one's starts again as if they were fresh.
+        stream = seed + sum(int(request[key] or "0", 16) << 64 for key in ("start", "data"))
+        context = Context(0, stream, bfloat16, journal, meter, events, snapshots, player, watcher)
+        for notice in (*plan.notices, *notices):
             events.notice(notice)
         with stopping_on_interrupt(events, folder):
             try:
@@ -167,7 +188,7 @@ def plan(
 ) -> Plan:
     """The stages that `train` would run with these arguments. Takes no step and writes nothing."""
     with open_copies(env, env_args) as (_, description):
-        head_start = _head_start(data, start)
+        head_start = _head_start(data, start, description.spaces())
         return plan_for(env, description, budget, recipe, settings or {}, head_start, baseline is not None)
 
 
@@ -184,7 +205,7 @@ def plan_for(
     if steps > MOST_BUDGET:
         raise InputError(f"The budget is {steps:,} steps, and the most is {MOST_BUDGET:,}.")
     if head_start.data is not None:
-        head_start.data.spaces.check_fits(spaces, "The data", "the environment")
+        head_start.data.spaces.check_fits(spaces, "The data", "the environment", narrower=True)
     if head_start.start is not None:
         head_start.start.policy.spaces.check_fits(spaces, "The run to start from", "the environment")
     situation = Situation(
@@ -200,13 +221,14 @@ def plan_for(
     return resolve(recipe, situation, settings)
 
 
-def _head_start(data: Any, start: Run | str | Path | None) -> HeadStart:
-    if isinstance(data, Run):
-        data = data.folder
-    return HeadStart(
-        data if data is None or isinstance(data, Dataset) else load_dataset(data),
-        start if start is None or isinstance(start, Run) else Run(start),
-    )
+def _head_start(data: Any, start: Run | str | Path | None, spaces: Spaces) -> HeadStart:
+    if data is not None and not isinstance(data, Dataset):
+        declared: dict[str, Any] = {
+            "observation_space": spaces.observation.space,
+            "action_space": spaces.action.space,
+        }
+        data = load_dataset(data.folder if isinstance(data, Run) else data, **declared)
+    return HeadStart(data, start if start is None or isinstance(start, Run) else Run(start))
 
 
 @contextlib.contextmanager

@@ -105,7 +105,7 @@ class Dataset:
 
     def copy_to(self, table: Steps, **facts: Any) -> None:
         """Append these episodes to another table, adding `facts` to their notes."""
-        self.spaces.check_fits(table.spaces, "The data", "the environment")
+        self.spaces.check_fits(table.spaces, "The data", "the environment", narrower=True)
         source = np.insert(self.rows, self.starts, self.steps.previous[self.rows[self.starts]])
         start, first = table.size, len(table.notes)
         table.reserve(len(source))

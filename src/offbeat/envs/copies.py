@@ -1,6 +1,7 @@
 """Running copies of an environment, in this process or each in its own."""
 
 import contextlib
+import re
 import signal
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -11,9 +12,10 @@ import cloudpickle
 import gymnasium
 import numpy as np
 
-from offbeat.envs.make import horizon_of, make_env
+from offbeat.envs.make import CODE_NAME, horizon_of, make_env
 from offbeat.envs.wrappers import AccumulateReward
 from offbeat.errors import InputError, OffbeatError
+from offbeat.names import find
 from offbeat.spaces import Spaces
 
 Factory = Callable[[], gymnasium.Env]
@@ -26,6 +28,7 @@ DEFAULT_HORIZON = 1000
 MOST_COPIES = 256
 _NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 _SECONDS_TO_CLOSE = 5
+_SECONDS_TO_START = 300
 
 
 class Failure(Exception):
@@ -104,9 +107,9 @@ class Remote:
         self._process.start()
         theirs.close()
 
-    def describe(self) -> Description:
+    def describe(self, timeout: float | None = None) -> Description:
         try:
-            return self._answer(None)
+            return self._answer(timeout)
         except Failure as error:
             raise InputError(f"The environment {error} while it was being made.") from error
 
@@ -132,7 +135,7 @@ class Remote:
     def rebuild(self) -> None:
         self.close()
         self._start()
-        self.describe()
+        self.describe(self.timeout and self.timeout + _SECONDS_TO_START)
 
     def close(self) -> None:
         self._pipe.close()
@@ -160,6 +163,8 @@ def open_copies(
     """Start `count` copies, and close whatever was made here on every way out."""
     if count > MOST_COPIES:
         raise InputError(f"envs is {count}, and the most is {MOST_COPIES}.")
+    if isinstance(env, str) and re.search(CODE_NAME, env) and count == 1 and timeout is None:
+        env = found if isinstance(found := find(env), gymnasium.Env) else env
     with contextlib.ExitStack() as stack:
         copies: list[Copy] = []
         for _ in range(count):
@@ -236,7 +241,7 @@ def _execute(env: gymnasium.Env, command: str, argument: Any) -> Any:
             info.keys()
             return observation
         observation, reward, terminated, truncated, info = answer
-        numbers = {str(key): float(value) for key, value in info.items() if isinstance(value, _NUMBERS)}
+        numbers = {str(key): number for key, value in info.items() if (number := _number(value)) is not None}
         reward = float(reward if isinstance(reward, _NUMBERS) else np.asarray(reward).item())
         return observation, reward, bool(terminated), bool(truncated), numbers
     except (TypeError, ValueError, AttributeError) as error:
@@ -246,14 +251,29 @@ def _execute(env: gymnasium.Env, command: str, argument: Any) -> Any:
         raise Failure(f"did not return ({wanted}) from {command}") from error
 
 
+def _number(value: Any) -> float | None:
+    if isinstance(value, _NUMBERS):
+        return float(value)
+    single = isinstance(value, np.ndarray) and value.size == 1 and value.dtype.kind in "biuf"
+    return float(value.item()) if single else None
+
+
 def _serve(pipe: Any, pickled_factory: bytes) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to act on
+    for number in signal.SIGINT, signal.SIGTERM:  # sent to a whole group, they are the parent's to act on
+        signal.signal(number, lambda *_: None)  # a solver that we start would inherit SIG_IGN
     with contextlib.suppress(EOFError, OSError):  # the parent is done, or gone
         try:
             env = cloudpickle.loads(pickled_factory)()
             pipe.send(Description.of(env))
         except OffbeatError as error:
             pipe.send(error)
+            return
+        except ImportError as error:
+            pipe.send(
+                InputError(
+                    f"Another process cannot import the factory ({error}): name it as file.py:factory."
+                )
+            )
             return
         with contextlib.closing(env):
             while True:

@@ -1,5 +1,6 @@
 """The user's guard, which sees every action before the environment does."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +16,7 @@ Guard = Callable[[Any, Any], Any]
 def allowed(guard: Guard, spaces: Spaces, observation: Any, proposed: Any) -> tuple[Any, bool]:
     """The action to apply, and whether the guard changed it."""
     try:
-        answer = guard(observation, proposed.copy())
+        answer = guard(copy.deepcopy(observation), proposed.copy())
     except Exception as error:
         raise RunError(
             f"The guard raised {type(error).__name__} ({error}), so no action was taken."

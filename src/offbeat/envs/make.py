@@ -15,6 +15,9 @@ from offbeat.envs.wrappers import AccumulateReward, check_period
 from offbeat.errors import InputError, OffbeatError, require, unknown
 from offbeat.names import find
 
+CODE_NAME = r"\.py:[^:]*$|:[\w.]+$"
+"""Tells `module:name` from a Gymnasium id such as `module:Name-v0`."""
+
 _FAMILIES: dict[str, Callable[..., gymnasium.Env]] = {
     "locomotion": gymnasium.make,
     "adroit": robotics.make_adroit,
@@ -42,7 +45,7 @@ def make_env(name: str, **env_args: Any) -> gymnasium.Env:
         build = _task_builder(name, task)
         defaults = {"max_episode_steps": task.horizon, "disable_env_checker": True, **task.arguments}
         env_args = defaults | env_args
-    elif re.search(r"\.py:[^:]*$|:[\w.]+$", name):
+    elif re.search(CODE_NAME, name):
         build = _factory(name)
     else:
         build = _id_builder(name)

@@ -13,10 +13,12 @@ from offbeat.data.steps import CALLED, EXPLORED, GUARDED, TERMINATED, TRUNCATED,
 from offbeat.envs.copies import Copy, Failure
 from offbeat.envs.guard import Guard, allowed
 from offbeat.envs.wrappers import SCORE
-from offbeat.errors import InputError, OffbeatError, RunError
+from offbeat.errors import EnvironmentFailedError, InputError, OffbeatError
 from offbeat.events import Events
+from offbeat.policy.players import for_episode
 
 _ROWS_AHEAD = 10_000
+_OTHER_START = 1_000_003
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class _Open:
     job: Job
     observation: Any
     row: int
+    guard: Guard | None
     length: int = 0
     score: float = 0.0
     timed_out: bool = False
@@ -68,7 +71,7 @@ class Meter:
         """`restarts` is how many failed copies may be rebuilt; None allows 3, and 1 more per 100 steps."""
         self.copies, self.table, self.horizon, self.events = copies, table, horizon, events
         self.guard, self.restarts = guard, restarts
-        self.failures = 0
+        self.restarted = 0
         self.assumed_horizon = False
         """Whether no one stated the horizon, so that the user should hear when it ends an episode."""
         self._steps_this_time = 0
@@ -143,14 +146,17 @@ class Meter:
         for index, job in starting.items():
             self.copies[index].send("reset", job.seed)
         for index, job in starting.items():
+            guard, attempts = for_episode(self.guard, "guard", shared=len(self.copies) > 1), 0
             while self._open[index] is None:
                 try:
                     observation = self.copies[index].receive()
                     row = self.table.start(self._split(observation), **self._stamp, **job.notes)
-                    self._open[index] = _Open(job, observation, row)
+                    self._open[index] = _Open(job, observation, row, guard)
                 except Failure as failure:
                     self._recover(index, failure, "at a reset")
-                    self.copies[index].send("reset", job.seed)
+                    # The same start once more, and then others, in case that start is what fails.
+                    self.copies[index].send("reset", (job.seed + attempts * _OTHER_START) % 2**31)
+                    attempts += 1
 
     def _step(self, moving: list[int]) -> None:
         table = self.table
@@ -175,6 +181,7 @@ class Meter:
                     self._open[index] = None
             except Failure as failure:
                 failed.append((index, failure, f"at step {episode.length + 1:,} of an episode"))
+                self._note_info(episode, {})
                 self._open[index] = None
         for episode, last_info in ended:
             self._close(episode, last_info)
@@ -185,8 +192,8 @@ class Meter:
         action, flags = episode.job.act(episode.observation), 0
         if isinstance(action, Explored):
             action, flags = action.action, EXPLORED
-        if self.guard is not None:
-            action, changed = allowed(self.guard, self.table.spaces, episode.observation, action)
+        if episode.guard is not None:
+            action, changed = allowed(episode.guard, self.table.spaces, episode.observation, action)
             flags |= GUARDED * changed
         return action, flags
 
@@ -214,7 +221,7 @@ class Meter:
         self.table.finish(
             episode.row, arrays, reward, score, TERMINATED if terminated else TRUNCATED * truncated
         )
-        sums = episode.info_sums
+        sums, info = episode.info_sums, {key: value for key, value in info.items() if math.isfinite(value)}
         for key, value in info.items():
             sums[key] = sums.get(key, 0.0) + value
         return info if terminated or truncated or episode.length == episode.job.limit else None
@@ -225,11 +232,15 @@ class Meter:
         except InputError as error:
             raise Failure(f"returned a bad observation ({error})") from None
 
+    def _note_info(self, episode: _Open, last: dict[str, float]) -> None:
+        if episode.info_sums:
+            self.table.note(
+                int(self.table.episode[episode.row]), info={"sum": episode.info_sums, "last": last}
+            )
+
     def _close(self, episode: _Open, last_info: dict[str, float]) -> None:
         table = self.table
-        if finite := {key: total for key, total in episode.info_sums.items() if math.isfinite(total)}:
-            last = {key: value for key, value in last_info.items() if key in finite}
-            table.note(int(table.episode[episode.row]), info={"sum": finite, "last": last})
+        self._note_info(episode, last_info)
         if episode.timed_out and self.assumed_horizon:
             self.events.notice(
                 f"The environment states no time limit, so episodes are truncated at {self.horizon:,} steps: "
@@ -241,14 +252,16 @@ class Meter:
     def _recover(self, index: int, failure: Failure, when: str) -> None:
         copy = self.copies[index]
         limit = 3 + self._steps_this_time // 100 if self.restarts is None else self.restarts
-        self.failures += 1
-        what = f"The environment {failure} {when}"
-        if copy.make is None or self.failures > limit:
-            times = f", after {self.failures - 1:,} restarts" if self.failures > 1 else ""
-            raise RunError(f"{what}{times}.") from failure.__cause__
-        if self.failures == 1:
-            self.events.notice(f"{what}, and was rebuilt.")
-        try:
-            copy.rebuild()
-        except OffbeatError as error:
-            raise RunError(f"{what}, and could not be rebuilt: {error}") from error
+        what, since, first = f"The environment {failure} {when}", "", not self.restarted
+        while copy.make is not None and self.restarted < limit:
+            self.restarted += 1
+            try:
+                copy.rebuild()
+            except OffbeatError as error:
+                since = f", and could not be rebuilt ({str(error).removesuffix('.')})"
+                continue
+            if first:
+                self.events.notice(f"{what}, and was rebuilt.")
+            return
+        times = f", after {self.restarted:,} restarts" if self.restarted else ""
+        raise EnvironmentFailedError(f"{what}{since}{times}.") from failure.__cause__

@@ -40,6 +40,9 @@ class Explorer:
         """
         raise NotImplementedError
 
+    def rehearse(self, data: Dataset) -> None:
+        """Compile whatever `fit` will need for data of this shape, before a rig is first reset."""
+
     def check(self, kind: str) -> None:
         """Refuse a kind of action that this explorer cannot take."""
         if kind not in self.actions:

@@ -1,7 +1,7 @@
 """Dataset-uncertainty exploration, from "Active Learning for Iterative Offline Reinforcement Learning"."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,9 @@ class LeastSeen(Random):
                 f"LeastSeen needs the likelihood of actions, which {type(self.learner).__name__} does not "
                 "give: make its learner bc."
             )
+
+    def rehearse(self, data: Dataset) -> None:
+        replace(self, updates=1).fit(data, [0])
 
     def fit(self, data: Dataset, seed: Sequence[int], earlier: Probe | None = None) -> Probe:
         if not data.num_steps:

@@ -31,6 +31,19 @@ def as_policy(policy: AnyPolicy) -> Callable[[Any], Any]:
     return as_callable(policy, "policy")
 
 
+def for_episode(function: Any, role: str, shared: bool) -> Any:
+    """A controller or guard with a `reset` method has state: reset it, or a copy if episodes share it."""
+    if not hasattr(function, "reset"):
+        return function
+    try:
+        function = copy.deepcopy(function) if shared else function
+        function.reset()
+    except Exception as error:
+        hint = ": pass an instance of it" if isinstance(function, type) else ""
+        raise InputError(f"Cannot reset the {role} ({type(error).__name__}: {error}){hint}.") from error
+    return function
+
+
 class Player:
     """A policy at work in an environment. Whatever it returns is made a legal action, or refused."""
 
@@ -41,14 +54,11 @@ class Player:
 
     def episode(self) -> Callable[[Any], Any]:
         """The function that acts for one episode. A controller with a `reset` method is reset first."""
-        policy: Any = self.policy
-        if hasattr(policy, "reset"):
-            policy = copy.deepcopy(policy) if self.copies > 1 else policy
-            policy.reset()
+        policy = for_episode(self.policy, self.role, shared=self.copies > 1)
 
         def act(observation: Any) -> Any:
             try:
-                action = policy(observation)
+                action = policy(copy.deepcopy(observation))  # it may edit it, and the guard reads it next
             except OffbeatError:
                 raise
             except Exception as error:

@@ -39,7 +39,7 @@ def _online(situation: Situation, learner: Learner, most_warmup: int) -> Online:
     updates_per_step = min(round(1 + given / budget), MOST_UPDATES_PER_STEP)
     return Online(
         learner,
-        warmup=max(warmup - given, 0),
+        warmup=max(warmup - given, min(warmup, situation.horizon) if situation.baseline else 0),
         updates_per_step=updates_per_step,
         snapshots=CANDIDATES,
         late=0.3,

@@ -20,6 +20,13 @@ def fingerprint(thing: Any) -> str:
     return hashlib.sha256("\n".join(_Reader(home).facts(thing)).encode()).hexdigest()[:16]
 
 
+def code_fingerprint(function: Any) -> str:
+    """Of a callable's own code alone, which stays the same while a controller's state moves."""
+    function = getattr(function, "func", function)  # of a partial
+    code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
+    return fingerprint(code)
+
+
 class _Reader:
     def __init__(self, home: str) -> None:
         self.home = home

@@ -11,7 +11,7 @@ from offbeat.stages.base import Stage
 from offbeat.stages.repeat import Repeat
 from offbeat.stages.training import Training
 
-FIXED_KEYS = ("online.warmup", "offline.updates", "offline.sampler", "collect.explorer")
+FIXED_KEYS = ("online.warmup", "online.block", "offline.updates", "offline.sampler", "collect.explorer")
 """Accepted with every recipe, so that one set of settings serves a comparison of several."""
 
 

@@ -115,11 +115,18 @@ def _resolve(recipe: Recipe, situation: Situation, settings: Mapping[str, Any]) 
             )
     stages, notices = override(built, settings, situation.actions)
     stages = _with_defaults(_with_steps(stages, situation.budget), situation)
-    if situation.baseline and not any(isinstance(stage, Select) and stage.steps for stage in stages):
+    last = [stage for stage in stages if isinstance(stage, Training) or _validates(stage)][-1:]
+    rival = "baseline" if situation.baseline else "policy that it starts from" if situation.inherited else ""
+    if rival and not any(map(_validates, last)):
         notices.append(
-            "This recipe has no Select stage, so it does not test its policy against the baseline."
+            f"This recipe does not end with a Select, so its policy is not tested: keep the {rival} "
+            "unless evaluate shows this one to be better."
         )
     return Plan(tuple(stages), situation, tuple(notices))
+
+
+def _validates(stage: Stage) -> bool:
+    return isinstance(stage, Select) and bool(stage.steps)
 
 
 def _with_steps(stages: list[Any], budget: int) -> list[Stage]:

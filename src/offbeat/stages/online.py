@@ -10,7 +10,7 @@ import numpy as np
 
 from offbeat.data.dataset import Dataset
 from offbeat.envs.meter import Job
-from offbeat.errors import RunError
+from offbeat.errors import EnvironmentFailedError, RunError
 from offbeat.events import Stopped
 from offbeat.policy.actors import Actor
 from offbeat.settings import Count, Positive, Share
@@ -108,7 +108,7 @@ class Online(Training):
         while progress.missing:
             try:
                 start, position = position, self._take_block(context, jobs, position)
-            except Stopped:
+            except (Stopped, EnvironmentFailedError):
                 save()
                 raise
             trainer.settle()

@@ -8,6 +8,7 @@ import numpy as np
 
 from offbeat.data.dataset import Dataset
 from offbeat.data.statistics import mean_interval
+from offbeat.data.steps import CALLED, RETURNED
 from offbeat.envs.meter import Job
 from offbeat.policy.players import Player
 from offbeat.settings import Count, Positive
@@ -17,6 +18,7 @@ LEAST_CANDIDATES = 4
 MOST_CANDIDATES = 66
 """The most that Paper A ever tries. Each is a file of some megabytes until the run ends."""
 
+_MOST_ATTEMPTS = 3
 _DUEL_TRIALS = range(1_000_000, 1_000_030)
 
 
@@ -24,7 +26,7 @@ _DUEL_TRIALS = range(1_000_000, 1_000_030)
 class Select(Stage):
     """Plays every candidate from the same starts, with quotas fixed beforehand, and keeps the best mean.
 
-    With a baseline, half the steps go to a duel between it and the winner on fresh starts.
+    With a baseline, half the steps are kept for a duel between it and the winner on fresh starts.
     """
 
     _: KW_ONLY
@@ -61,8 +63,11 @@ class Select(Stage):
             players = {name: Player(context.snapshots.policy(name), spaces) for name in entrants}
             episodes, length = self.quota(len(entrants), context.meter.horizon, baseline)
             if len(entrants) > 1:
-                scores, whole = _play(context, players, range(episodes), length, self.pool_steps(baseline))
-                winner = list(entrants.values())[_best(scores)] if np.isfinite(scores).any() else winner
+                scores, failures, whole = _play(
+                    context, players, range(episodes), length, self.pool_steps(baseline)
+                )
+                if np.isfinite(scores).any():
+                    winner = list(entrants.values())[_best(scores, failures)]
                 rows = zip(entrants.values(), scores, strict=True)
                 tried = [
                     asdict(entrant) | {"scores": row[np.isfinite(row)].tolist()} for entrant, row in rows
@@ -76,10 +81,12 @@ class Select(Stage):
         return replace(carry, incumbent=winner, candidates=(), learners=learners, report=report)
 
     def _duel(self, context: Context, name: str, winner: Player, baseline: Player) -> dict[str, Any]:
-        each = self.pool_steps(baseline=True) // 2
-        length = min(context.meter.horizon, each // 2)
-        trials = _DUEL_TRIALS[: each // length]
-        scores, whole = _play(context, {"baseline": baseline, name: winner}, trials, length, self.steps or 0)
+        length = min(context.meter.horizon, self.pool_steps(baseline=True) // 4)
+        players = {"baseline": baseline, name: winner}
+        scores, failures, whole = _play(context, players, _DUEL_TRIALS, length, self.steps or 0)
+        their_failures, our_failures = failures.sum(axis=1).tolist()
+        # Only episodes that came to an end have a score, which would flatter a policy that breaks things.
+        reckless = our_failures > 2 * their_failures + 1
         theirs, ours = scores[:, np.isfinite(scores).all(axis=0)]
         interval = mean_interval(ours - theirs)
         return {
@@ -87,17 +94,18 @@ class Select(Stage):
             "winner": ours.tolist(),
             "interval": interval,
             "window": None if whole else length,
-            "beaten": bool(whole and interval and interval[0] > 0),
+            "failures": {"baseline": their_failures, "winner": our_failures},
+            "beaten": bool(whole and interval and interval[0] > 0 and not reckless),
         }
 
 
 def _play(
     context: Context, players: Mapping[str, Player], trials: range, length: int, until: int
-) -> tuple[np.ndarray, bool]:
-    """Scores by player and trial, and whether all are whole returns.
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Scores and counts of failed attempts by player and trial, and whether all scores are whole returns.
 
     An episode starts only if the steps up to `until` cover its longest case, so none is lost for being long.
-    One that a crash cut is played again if they allow, and is NaN if not.
+    One that a crash cut is played again if they allow, up to `_MOST_ATTEMPTS` times, and is NaN if not.
     """
     meter, names = context.meter, list(players)
 
@@ -114,17 +122,26 @@ def _play(
             if notes["trial"] in trials and (played.complete[index] or played.lengths[index] == length):
                 scores[names.index(notes["policy"]), trials.index(notes["trial"])] = played.scores[index]
                 whole &= bool(played.complete[index])
+        failures, table = np.zeros(scores.shape, int), context.journal
+        rows = slice(meter.cursor(0), meter.cursor(meter.taken))
+        for episode in table.episode[rows][table.flags[rows] & (CALLED | RETURNED) == CALLED]:
+            if (notes := table.notes[episode])["trial"] in trials:
+                failures[names.index(notes["policy"]), trials.index(notes["trial"])] += 1
+        wanted = np.isnan(scores) & (failures < _MOST_ATTEMPTS)
         # Trial by trial, newest player first, so that a shortfall falls on the oldest one's last trial.
-        missing = np.argwhere(np.isnan(scores[::-1].T)) * [1, -1] + [0, len(names) - 1]
+        missing = np.argwhere(wanted[::-1].T) * [1, -1] + [0, len(names) - 1]
         before = meter.taken
         meter.run(jobs(missing[: max(0, until - before) // length]))
         if meter.taken == before:
-            return scores, whole
+            return scores, failures, whole
 
 
-def _best(scores: np.ndarray) -> int:
-    """The row with the best mean, the last of equals. Trials are centred, as a few may be missing."""
-    known = np.ma.masked_invalid(scores)
+def _best(scores: np.ndarray, failures: np.ndarray) -> int:
+    """The row with the best mean, the last of equals. Trials are centred, as a few may be missing.
+
+    A trial that failed every time counts as the worst that anyone played.
+    """
+    known = np.ma.masked_invalid(np.where(failures >= _MOST_ATTEMPTS, np.nanmin(scores), scores))
     means = (known - known.mean(axis=0)).mean(axis=1).filled(-np.inf)
     tolerance = 1e-12 * np.abs(known).max()
     return int(np.flatnonzero(means >= means.max() - tolerance)[-1])

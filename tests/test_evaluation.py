@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from toys import TINY_SAC, Slide, slide, toward_zero
@@ -65,3 +67,10 @@ def test_a_bad_action_is_never_sent(action, words):
 def test_video(tmp_path):
     offbeat.evaluate(lambda _: [0.0], "Pendulum-v1", 1, horizon=3, video=tmp_path / "swing.mp4")
     assert b"ftyp" in (tmp_path / "swing.mp4").read_bytes()[:16]
+
+
+def test_a_limit_that_nobody_stated_is_the_runs_and_is_reported(out):
+    endless = partial(Slide, length=10**6)
+    run = offbeat.train(endless, 60, [offbeat.Online(TINY_SAC)], out=out, settings={"horizon": 20})
+    with pytest.warns(UserWarning, match="2 episodes ended at 20 steps"):
+        assert offbeat.evaluate(run, endless, 2).lengths.tolist() == [20, 20]

@@ -83,3 +83,11 @@ def test_default_folders_resume_a_name_and_never_mix_up_two_instances(tmp_path, 
     by_instance = [offbeat.train(Slide(), 100, "sac", settings=tiny("sac")).folder for _ in range(2)]
     assert by_name[0] == by_name[1]
     assert by_instance[0] != by_instance[1]
+
+
+def test_an_edited_environment_does_not_get_the_old_result(out, tmp_path):
+    (plant := tmp_path / "plant.py").write_text("from toys import slide\nmake = lambda: slide(10)\n")
+    offbeat.train(f"{plant}:make", 40, [Online(TINY_SAC)], out=out)
+    plant.write_text("from toys import slide\nmake = lambda: slide(10, ragged=True)\n")
+    with pytest.raises(offbeat.InputError, match="another environment"):
+        offbeat.train(f"{plant}:make", 40, [Online(TINY_SAC)], out=out)

@@ -2,11 +2,14 @@
 
 import contextlib
 import re
+import warnings
 from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import gymnasium
+import numpy as np
 
 from offbeat.envs.copies import Copy, Local, open_copies
 from offbeat.envs.episodes import play
@@ -16,7 +19,9 @@ from offbeat.envs.video import Recorder, prepare_offscreen
 from offbeat.errors import InputError
 from offbeat.policy.frozen import Policy
 from offbeat.policy.players import AnyPolicy, Player, as_callable, as_policy
+from offbeat.run import HEADER, Run
 from offbeat.settings import Count, Positive, read
+from offbeat.summary import counted
 
 
 def evaluate(
@@ -46,7 +51,7 @@ def evaluate(
         seed: The first episode's.
         envs: How many copies of the environment to run, each in a process.
         env_args: Arguments for the environment's constructor or factory.
-        horizon: The most steps in an episode. By default the environment's own limit, or else 1,000.
+        horizon: The most steps in an episode. By default the environment's own limit, the run's, or 1,000.
         guard: Takes each observation and action, and returns the action that is allowed.
         unguarded: Run a policy that was trained behind a guard without one.
         video: An MP4 or GIF file to record the episodes in. It needs no display.
@@ -65,6 +70,7 @@ def evaluate(
         return compare(policy, env, seed=seed, **on_logs)
     for name in on_logs:
         raise InputError(f"{name} is for judging a policy on logs, not in an environment: leave it out.")
+    trained = _trained_horizon(policy)
     policy, episodes = as_policy(policy), read("episodes", episodes, Positive[int])
     seed, envs = read("seed", seed, Count), read("envs", envs, Positive[int])
     horizon = read("horizon", horizon, Positive[int] | None)
@@ -80,7 +86,22 @@ def evaluate(
         player = Player(policy, description.spaces(), copies=envs)
         if video is not None:
             copies = [_filmed(copies[0], video, stack)]
-        return play(player, copies, description.limit(horizon), range(seed, seed + episodes), guard)
+        stated = horizon or description.horizon
+        limit = description.limit(stated or trained)
+        result = play(player, copies, limit, range(seed, seed + episodes), guard)
+    if not stated and (cut := np.count_nonzero(result.lengths == limit)):
+        warnings.warn(
+            f"The environment states no time limit, so {counted(int(cut), 'episode')} ended at "
+            f"{limit:,} steps: horizon changes that.",
+            stacklevel=2,
+        )
+    return result
+
+
+def _trained_horizon(policy: AnyPolicy) -> int | None:
+    if isinstance(policy, str | PathLike) and (Path(policy) / HEADER).is_file():
+        return Run(Path(policy)).header["request"]["horizon"]
+    return None
 
 
 def _is_data(source: Any) -> bool:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 Kind = Literal["stage", "updates", "episode", "monitor", "notice"]
 
 
@@ -53,7 +55,7 @@ class Events:
             message,
         )
         for listener in self.listeners:
-            if listener(event) is False:
+            if isinstance(answer := listener(event), bool | np.bool_) and not answer:
                 self.stopping = True
 
     def notice(self, message: str) -> None:

@@ -52,8 +52,13 @@ def function_digest(given: Any, function: Any) -> str | None:
         return None
     if isinstance(function, Policy):
         return fingerprint(astuple(function.actor))
+    return file_digest(given) or code_fingerprint(function)
+
+
+def file_digest(given: Any) -> str | None:
+    """Stands for `file.py:name` as it is now; None for anything else."""
     file, _, name = given.rpartition(":") if isinstance(given, str) else ("", "", "")
-    return digest(name, Path(file).read_bytes() if file.endswith(".py") else code_fingerprint(function))
+    return digest(name, Path(file).read_bytes()) if file.endswith(".py") else None
 
 
 def default_folder(request: Mapping[str, Any], names: list[str] | None) -> Path:
@@ -97,8 +102,9 @@ def stored_plan(folder: Path, stored: Mapping[str, Any], header: Mapping[str, An
 def changed_functions(
     folder: Path, stored: Mapping[str, Any], header: Mapping[str, Any], finished: bool
 ) -> list[str]:
-    """A notice for each baseline or guard that was replaced. Mending one must not cost the paid steps."""
-    roles = [role for role, now in header["functions"].items() if now != stored["functions"][role]]
+    """A notice for each piece of code that was replaced. Mending one must not cost the paid steps."""
+    old = stored["functions"]
+    roles = [role for role, now in header["functions"].items() if now and old[role] and now != old[role]]
     if roles and finished:
         raise InputError(
             f"{folder} holds a finished run with another {roles[0]}: choose another folder, and pass this "

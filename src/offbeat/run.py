@@ -102,5 +102,9 @@ class Run:
         """Where the steps went, which snapshot won, and where the policy is."""
         return summarise(self.to_json())
 
+    def __fspath__(self) -> str:
+        """A run can stand wherever its folder can."""
+        return str(self.folder)
+
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r})"

@@ -3,6 +3,7 @@
 import contextlib
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from offbeat.identity import (
     data_digest,
     default_folder,
     digest,
+    file_digest,
     function_digest,
     settings_digest,
     stored_plan,
@@ -31,6 +33,7 @@ from offbeat.identity import (
 from offbeat.nets.products import has_bfloat16
 from offbeat.policy.frozen import Policy
 from offbeat.policy.players import AnyPolicy, Player, as_callable
+from offbeat.recipes.fingerprint import code_fingerprint
 from offbeat.recipes.overrides import RunSettings
 from offbeat.recipes.plan import Plan, Recipe, recipe_name, resolve
 from offbeat.recipes.situation import Situation
@@ -125,6 +128,7 @@ def train(
         header: dict[str, Any] = {
             "request": request,
             "functions": {
+                "environment": file_digest(env),
                 "baseline": function_digest(baseline, player and player.policy),
                 "guard": function_digest(guard, guarding),
             },
@@ -142,6 +146,9 @@ def train(
             plan, bfloat16 = stored_plan(folder, stored, header, plan), stored["bfloat16"]
             notices = changed_functions(folder, stored, header, Run(folder).finished)
             if Run(folder).finished:
+                Events([on_event] if on_event else []).notice(
+                    f"{folder} was finished before: nothing was run."
+                )
                 return Run(folder)
             header = stored | {"functions": header["functions"]}
         elif out is None and names is None:
@@ -170,7 +177,7 @@ def train(
             try:
                 run_stages(plan, context, head_start.carry(journal, snapshots.folder), folder, keep_snapshots)
             except RunError as error:
-                kept = f"the {events.spent:,} steps paid for are kept in {folder}"
+                kept = f"the {events.spent:,} steps paid for are kept in {folder}, where the same command goes on"
                 raise RunError(f"{str(error).removesuffix('.')}; {kept}.") from error.__cause__
     return Run(folder)
 
@@ -218,7 +225,11 @@ def plan_for(
         inherited=tuple(head_start.learners),
         baseline=baseline,
     )
-    return resolve(recipe, situation, settings)
+    resolved, asked = resolve(recipe, situation, settings), RunSettings.of(settings).horizon
+    if asked and asked > situation.horizon:
+        notice = f"The environment's limit of {situation.horizon:,} steps holds: see max_episode_steps."
+        return replace(resolved, notices=(*resolved.notices, notice))
+    return resolved
 
 
 def _head_start(data: Any, start: Run | str | Path | None, spaces: Spaces) -> HeadStart:
@@ -227,7 +238,7 @@ def _head_start(data: Any, start: Run | str | Path | None, spaces: Spaces) -> He
             "observation_space": spaces.observation.space,
             "action_space": spaces.action.space,
         }
-        data = load_dataset(data.folder if isinstance(data, Run) else data, **declared)
+        data = load_dataset(data, **declared)
     return HeadStart(data, start if start is None or isinstance(start, Run) else Run(start))
 
 
@@ -263,4 +274,6 @@ def _plainly(value: Any) -> Any:
     """An environment argument that JSON cannot hold, in a form that is the same in every process."""
     if hasattr(value, "tolist"):
         return value.tolist()
+    if callable(value):
+        return code_fingerprint(value)
     return type(value).__name__ if " at 0x" in repr(value) else repr(value)

@@ -3,6 +3,8 @@ from toys import TINY_IQL, TINY_SAC, policy_bytes, slide
 
 import offbeat
 from offbeat import Collect, Offline, Online, Repeat, Select
+from offbeat.names import find
+from offbeat.recipes.fingerprint import fingerprint
 
 TOML = """
 [[stage]]
@@ -79,3 +81,51 @@ def test_an_edited_learner_never_gets_the_old_result(tmp_path, monkeypatch):
     monkeypatch.setattr("helping.FACTOR", 3)
     with pytest.raises(offbeat.InputError, match="other code"):
         train(LEARNER)
+
+
+PARTS = """
+import functools
+import equinox, jax
+
+ACT = functools.partial(jax.nn.leaky_relu, negative_slope=0.25)
+INIT = jax.nn.initializers.normal(0.5)
+
+class Net(equinox.Module):
+    size: int
+    def __init__(self):
+        self.size = 32
+
+def learn():
+    return ACT, INIT, Net()
+"""
+
+
+@pytest.mark.parametrize(("old", "new"), [("0.25", "0.75"), ("0.5", "0.1"), ("32", "64")])
+def test_an_edit_to_a_constructor_or_a_configured_function_is_seen(tmp_path, old, new):
+    def of(source):
+        (tmp_path / "parts.py").write_text(source)
+        return fingerprint(find(f"{tmp_path / 'parts.py'}:learn"))
+
+    assert of(PARTS) == of("# a comment" + PARTS) != of(PARTS.replace(old, new))
+
+
+@pytest.mark.parametrize("stages", [[TINY_SAC], Select(steps=40)], ids=["a learner", "no list"])
+def test_a_repeat_of_anything_but_stages_is_refused(stages):
+    with pytest.raises(offbeat.InputError, match="stage"):
+        offbeat.plan(slide, 400, [Online(TINY_SAC), Repeat(2, stages)])
+
+
+def test_discount_reaches_a_learner_that_replaces_the_recipes():
+    settings = {"discount": 0.5, "offline.learner": "calql", "online.learner.discount": 0.7}
+    online, offline, _ = offbeat.plan(slide, 5000, "iql-buffer", settings).stages
+    assert (online.learner.discount, offline.learner.discount) == (0.7, 0.5)
+
+
+def test_cql_suits_either_kind_of_action():
+    plan = offbeat.plan("CartPole-v1", 400, [Online(offbeat.NormDQN()), Offline(offbeat.CQL())])
+    assert plan.stages[1].learner == offbeat.DiscreteCQL()
+
+
+@pytest.mark.parametrize(("budget", "names"), [(200, ["online"]), (10_000, ["online", "select"])])
+def test_auto_validates_only_where_episodes_fit(budget, names):
+    assert offbeat.plan("Pendulum-v1", budget).names == names

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from toys import TINY_IQL, TINY_SAC, slide
+from toys import TINY_IQL, TINY_SAC, Slide, slide
 
 import offbeat
 from offbeat import Offline, Online, Select
@@ -56,3 +56,8 @@ def test_fine_tuning_starts_from_the_winner(out):
     winner = load_policy(out / "snapshots" / f"{run.result['stages'][2]['best']['name']}.policy")
     observations = np.random.default_rng(0).normal(size=(5, 2))
     assert np.array_equal(run.policy(observations), winner(observations))
+
+
+def test_short_episodes_without_a_stated_limit_get_their_quota(out):
+    run = offbeat.train(Slide, 600, [Online(TINY_SAC), Select(steps=400)], out=out)
+    assert [len(entrant["scores"]) for entrant in run.to_json()["validation"]["entrants"]] == [5] * 4

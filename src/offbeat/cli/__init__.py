@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -33,6 +34,7 @@ for _command in (
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     sys.path.append(os.curdir)  # so that module:name finds the user's modules, as it does in Python
+    warnings.formatwarning = lambda message, *_: f"offbeat: {message}\n"  # type: ignore[assignment]
     try:
         app(arguments, exit_on_error=False, print_error=False)
     except (OffbeatError, CycloptsError) as error:

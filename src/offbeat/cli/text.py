@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import json
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any
@@ -47,8 +48,15 @@ def _literal(text: str) -> Any:
 @contextlib.contextmanager
 def only_results_on_stdout() -> Iterator[None]:
     """Whatever a user's environment prints goes to stderr, with the progress."""
-    with contextlib.redirect_stdout(sys.stderr):
-        yield
+    sys.stdout.flush()
+    stdout = os.dup(1)
+    os.dup2(2, 1)  # for C libraries and child processes, which know nothing of sys.stdout
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
 
 
 def show_json(result: Any) -> None:

@@ -1,6 +1,7 @@
 """A trained policy, and its file. It is data and NumPy alone: loading one runs nothing that it names."""
 
 from dataclasses import dataclass, fields
+from os import PathLike
 from pathlib import Path
 from typing import Any, get_args
 
@@ -53,7 +54,7 @@ class Policy:
         export(self.spaces, self.actor, self.guarded, Path(path))
 
 
-def load_policy(path: str | Path) -> Policy:
+def load_policy(path: str | PathLike[str]) -> Policy:
     """Open a policy file, or the policy of a run's or an improve folder."""
     file = Path(path) / "policy" if Path(path).is_dir() else Path(path)
     if not file.is_file() and (Path(path) / "rounds").is_dir():
@@ -63,7 +64,7 @@ def load_policy(path: str | Path) -> Policy:
         )
     if not file.is_file():
         raise InputError(
-            f"There is no policy at {path}: give a policy file, or the folder of a finished run."
+            f"There is no policy at {Path(path)}: give a policy file, or a run that has trained."
         )
     header, arrays = read_arrays(file)
     try:

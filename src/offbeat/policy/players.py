@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from offbeat.names import find
 from offbeat.policy.frozen import Policy, load_policy
 from offbeat.spaces import Spaces
 
-AnyPolicy = Policy | Callable[[Any], Any] | str | Path
+AnyPolicy = Policy | Callable[[Any], Any] | str | PathLike[str]
 """One of ours, a function of the observation, a policy's path, or `file.py:function`."""
 
 
@@ -26,7 +27,9 @@ def as_callable(thing: Any, role: str) -> Any:
 
 def as_policy(policy: AnyPolicy) -> Callable[[Any], Any]:
     names_code = isinstance(policy, str) and policy.rpartition(":")[2].replace(".", "_").isidentifier()
-    if isinstance(policy, str | Path) and (Path(policy).exists() or not (names_code and ":" in str(policy))):
+    if isinstance(policy, str | PathLike) and (
+        Path(policy).exists() or not (names_code and ":" in str(policy))
+    ):
         return load_policy(policy)
     return as_callable(policy, "policy")
 

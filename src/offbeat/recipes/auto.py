@@ -13,18 +13,26 @@ from offbeat.stages.select import Select
 
 MOST_UPDATES_PER_STEP = 8
 CANDIDATES = 4
+LEAST_WINDOW = 200
+"""If candidates cannot each play this much of an episode, the steps go to learning instead."""
 
 
 def auto(situation: Situation) -> list[Stage]:
     if situation.actions == "continuous":
         sac = NormSAC(discount=_discount(situation.horizon / 2))
-        return [_online(situation, sac, most_warmup=2_000), _select(situation, percent=8, episodes=25)]
+        return _stages(_online(situation, sac, most_warmup=2_000), _select(situation, percent=8, episodes=25))
     if situation.images or "Rainbow" in situation.inherited:
         return paper_b.rainbow_val(situation)
     learner = NormDQN(discount=_discount(situation.horizon))
     if situation.baseline:  # it has shown the way, and its owner has equipment to lose
         learner = replace(learner, first_epsilon=0.2, hold=0.0)
-    return [_online(situation, learner, most_warmup=1_000), _select(situation, percent=10, episodes=50)]
+    return _stages(
+        _online(situation, learner, most_warmup=1_000), _select(situation, percent=10, episodes=50)
+    )
+
+
+def _stages(online: Online, select: Select | None) -> list[Stage]:
+    return [replace(online, snapshots=CANDIDATES, late=0.3), select] if select else [online]
 
 
 def _discount(steps_ahead: float) -> float:
@@ -37,17 +45,17 @@ def _online(situation: Situation, learner: Learner, most_warmup: int) -> Online:
     warmup = min(budget // 10, most_warmup) // (2 if situation.inherited else 1)
     # Given steps are owed their updates too. Spreading them out lets new steps correct what they get wrong.
     updates_per_step = min(round(1 + given / budget), MOST_UPDATES_PER_STEP)
-    return Online(
-        learner,
-        warmup=max(warmup - given, min(warmup, situation.horizon) if situation.baseline else 0),
-        updates_per_step=updates_per_step,
-        snapshots=CANDIDATES,
-        late=0.3,
-    )
+    least = min(warmup, situation.horizon) if situation.baseline else 0
+    return Online(learner, warmup=max(warmup - given, least), updates_per_step=updates_per_step)
 
 
-def _select(situation: Situation, percent: int, episodes: int) -> Select:
+def _select(situation: Situation, percent: int, episodes: int) -> Select | None:
     budget, horizon = situation.budget, situation.horizon
     steps = min(budget * percent // 100, CANDIDATES * episodes * horizon)
-    for_a_verdict = min(budget // 4, 20 * horizon) if situation.baseline else 1
-    return Select(steps=max(steps, for_a_verdict), episodes=episodes)
+    if situation.baseline or situation.inherited:  # what the user has must be tested against
+        steps = max(
+            steps, min(budget // 4, 20 * horizon if situation.baseline else (CANDIDATES + 1) * horizon), 1
+        )
+    elif steps < CANDIDATES * min(horizon, LEAST_WINDOW):
+        return None
+    return Select(steps=steps, episodes=episodes)

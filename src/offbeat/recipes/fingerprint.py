@@ -1,9 +1,11 @@
 """A digest of the user's own code, so that an edited learner is never taken for the one before."""
 
 import hashlib
+import inspect
 import sys
 import sysconfig
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -11,6 +13,7 @@ from typing import Any
 import numpy as np
 
 _LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
+_ARGUMENTS = (str, int, float, tuple, list, FunctionType)
 _OURS = str(Path(__file__).parents[1])
 
 
@@ -58,17 +61,24 @@ class _Reader:
             return list(thing.items())
         if isinstance(thing, type):
             own = [cls for cls in thing.__mro__ if self.is_users(cls.__module__)]
-            members = [
-                item for cls in own for item in sorted(vars(cls).items()) if not item[0].startswith("__")
+            members = [item for cls in own for item in sorted(vars(cls).items())]
+            return thing.__name__, [
+                (name, member)
+                for name, member in members
+                if name == "__call__" or not name.startswith("__") or _written(member)
             ]
-            return thing.__name__, members, [vars(cls).get("__call__") for cls in own]
+        if isinstance(thing, partial):
+            return thing.func, thing.args, thing.keywords
         if isinstance(thing, property):
             return thing.fget
         if hasattr(thing, "__wrapped__"):  # jit, staticmethod and other decorators
             return thing.__wrapped__
-        if isinstance(thing, FunctionType) and self.is_users(thing.__module__):
+        if isinstance(thing, FunctionType):
             cells = [cell.cell_contents for cell in thing.__closure__ or ()]
-            return thing.__code__, thing.__defaults__, thing.__kwdefaults__, cells, self._named_by(thing)
+            if self.is_users(thing.__module__):
+                return thing.__code__, thing.__defaults__, thing.__kwdefaults__, cells, self._named_by(thing)
+            if "<locals>" in thing.__qualname__:  # made by a library from the user's arguments
+                return thing.__qualname__, [cell for cell in cells if isinstance(cell, _ARGUMENTS)]
         if hasattr(thing, "__array__"):
             return np.asarray(thing).tobytes()
         if self.is_users(type(thing).__module__):
@@ -83,6 +93,12 @@ class _Reader:
                 members = [vars(item)[name] for name in names if name in vars(item)]
                 found += [member for member in members if not any(member is other for other in found)]
         return found
+
+
+def _written(member: Any) -> bool:
+    """Whether this is a method from the user's file, and not one that `dataclass` or a library added."""
+    code = getattr(inspect.unwrap(member), "__code__", None)
+    return code is not None and not code.co_filename.startswith(("<string>", _OURS, *_LIBRARIES))
 
 
 def _names(code: CodeType) -> Iterator[str]:

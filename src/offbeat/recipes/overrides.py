@@ -1,7 +1,7 @@
 """The user's `settings`, laid over a recipe's stages."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from offbeat.errors import unknown
@@ -52,14 +52,14 @@ def override(
     if any(isinstance(part, Repeat) for part in recipe):
         run_keys.append("repeat.rounds")
     stages = list(_written_out(recipe, settings.get("repeat.rounds"), kind))
-    if (discount := RunSettings.of(settings).discount) is not None:
-        stages = [
-            replace(stage, learner=replace(stage.learner, discount=discount))
-            if isinstance(stage, Training)
-            else stage
-            for stage in stages
-        ]
     names, notices = _all_names(stages), []
+    if (discount := RunSettings.of(settings).discount) is not None:
+        learning = (
+            name
+            for name, stage in zip(stage_names(stages), stages, strict=True)
+            if isinstance(stage, Training)
+        )
+        settings = {f"{name}.learner.discount": discount for name in learning} | dict(settings)
     # A part is replaced before its own settings are set, and the narrower name has the last word.
     for key in sorted(
         settings.keys() - set(run_keys), key=lambda key: (key.count("."), "_" in key.split(".")[0], key)

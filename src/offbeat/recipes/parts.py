@@ -16,6 +16,7 @@ from offbeat.learners.base import Learner
 from offbeat.names import find
 from offbeat.recipes.fingerprint import fingerprint
 from offbeat.settings import read
+from offbeat.stages.base import Stage
 from offbeat.stages.collect import Collect
 from offbeat.stages.keep import AboveMean
 from offbeat.stages.offline import Offline
@@ -55,6 +56,10 @@ def build(role: str, spec: Any, kind: str) -> Any:
     if not is_dataclass(spec) or isinstance(spec, type) or not isinstance(spec, _BASES.get(role, object)):
         raise _not_a(role, f"{spec!r:.60}")
     owner = type(spec).__name__
+    if role == "stage" and not isinstance(spec, Stage | Repeat):
+        raise InputError(f"{owner} is not a stage: put it in one, such as Online or Offline.")
+    if (twin := ROLES[role].get(kind + _OURS.get(type(spec), ""))) and spec == type(spec)():
+        return twin()  # CQL() means what "cql" does
     return _changed(
         spec, kind, {key: _value(spec, key, getattr(spec, key), owner, kind) for key in _kinds(type(spec))}
     )
@@ -132,6 +137,8 @@ def _value(part: Any, name: str, value: Any, owner: str, kind: str) -> Any:
         absent = value is None or (isinstance(value, str) and value.strip().lower() == "none")
         return None if absent and type(None) in typing.get_args(declared) else build(name, value, kind)
     if isinstance(part, Repeat) and name == "stages":
+        if not isinstance(value, list | tuple):
+            raise InputError(f"Repeat takes a list of stages, not {value!r:.60}.")
         return tuple(build("stage", stage, kind) for stage in value)
     return read(f"{owner}.{name}", value, declared)
 

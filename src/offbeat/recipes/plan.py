@@ -108,11 +108,6 @@ def _resolve(recipe: Recipe, situation: Situation, settings: Mapping[str, Any]) 
     if not isinstance(parts, Sequence) or not parts:
         raise InputError(f"A recipe is a name, a TOML file or a list of stages, not {recipe!r:.60}.")
     built = [build("stage", part, situation.actions) for part in parts]
-    for part in built:
-        if not isinstance(part, Stage | Repeat):
-            raise InputError(
-                f"{type(part).__name__} is not a stage: put it in one, such as Online or Offline."
-            )
     stages, notices = override(built, settings, situation.actions)
     stages = _with_defaults(_with_steps(stages, situation.budget), situation)
     last = [stage for stage in stages if isinstance(stage, Training) or _validates(stage)][-1:]

@@ -62,6 +62,9 @@ class Select(Stage):
             spaces, baseline = context.journal.spaces, context.baseline is not None
             players = {name: Player(context.snapshots.policy(name), spaces) for name in entrants}
             episodes, length = self.quota(len(entrants), context.meter.horizon, baseline)
+            if context.meter.assumed_horizon:  # then the episodes so far say more about how many will fit
+                longest = context.dataset(carry, "all").lengths.max(initial=1)
+                episodes = self.quota(len(entrants), min(int(longest), context.meter.horizon), baseline)[0]
             if len(entrants) > 1:
                 scores, failures, whole = _play(
                     context, players, range(episodes), length, self.pool_steps(baseline)

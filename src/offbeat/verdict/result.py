@@ -40,7 +40,8 @@ class Comparison:
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Comparison":
-        return cls(**saved | {key: tuple(value) for key, value in saved.items() if isinstance(value, list)})
+        tuples: dict[str, Any] = {key: tuple(one) for key, one in saved.items() if isinstance(one, list)}
+        return cls(**saved | tuples)
 
     def lines(self) -> list[tuple[str, str]]:
         lines = [("Verdict", f"{self.verdict}, against {self.against}"), ("Why", self.reason)]

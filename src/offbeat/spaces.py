@@ -200,7 +200,7 @@ class ContinuousActions:
         flat = self.leaf.encode(actions, np.float64)
         return ((flat - self.centre) * self.scale).astype(np.float32)
 
-    def decode(self, encoded: np.ndarray) -> np.ndarray:
+    def decode(self, encoded: Any) -> np.ndarray:
         return self._inside(self.centre + self.radius * encoded)
 
     def conform(self, action: Any) -> np.ndarray:

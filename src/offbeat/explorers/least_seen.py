@@ -49,7 +49,9 @@ class LeastSeen(Random):
         if not data.num_steps:
             return super().fit(data, seed)
         updates = self.refit_updates if isinstance(earlier, _Unlikeliest) else self.updates
-        setup = make_setup(data, horizon=data.lengths.max(), bfloat16=False, online=False, updates=updates)
+        setup = make_setup(
+            data, horizon=int(max(data.lengths)), bfloat16=False, online=False, updates=updates
+        )
         trainer = Trainer(self.learner, setup, data, seed, _CHUNK, Events())
         if isinstance(earlier, _Unlikeliest):
             trainer.take_over(earlier.state)

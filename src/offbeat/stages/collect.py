@@ -46,9 +46,9 @@ class Collect(Stage):
         def known(taken: int) -> Dataset:
             return Dataset(journal, [*data.ids, *meter.episodes], meter.cursor(taken))
 
-        exploration = self.explorer and Exploration(
-            self.explorer, known, context.stream("explorer"), self.steps or 0
-        )
+        exploration = None
+        if self.explorer:
+            exploration = Exploration(self.explorer, known, context.stream("explorer"), self.steps or 0)
         jobs = playing(meter, player, context.episode_rng, self.noise, exploration, {"policy": name})
         rule: dict[str, Any] = {}
         if self.keep is None:

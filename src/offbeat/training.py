@@ -177,8 +177,10 @@ def train(
             try:
                 run_stages(plan, context, head_start.carry(journal, snapshots.folder), folder, keep_snapshots)
             except RunError as error:
-                kept = f"the {events.spent:,} steps paid for are kept in {folder}, where the same command goes on"
-                raise RunError(f"{str(error).removesuffix('.')}; {kept}.") from error.__cause__
+                raise RunError(
+                    f"{str(error).removesuffix('.')}; the {events.spent:,} steps paid for are kept in "
+                    f"{folder}, where the same command goes on."
+                ) from error.__cause__
     return Run(folder)
 
 

@@ -13,7 +13,7 @@ from offbeat.data.replay import Batch
 from offbeat.learners.base import Learner, Metrics, Setup
 from offbeat.policy.actors import Actor
 
-if jax.config.jax_compilation_cache_dir is None:
+if jax.config.values["jax_compilation_cache_dir"] is None:
     # The cache holds machine code, so it belongs in the user's own folder and never in a run's.
     jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("offbeat", appauthor=False))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

@@ -37,4 +37,4 @@ class Gains:
         states = [self._fitter.fit(policy.next, [*seed, fit], copies, kind) for fit in range(2)]
         self.reward_spread = float(states[0].values.std)
         gains = [self._fitter.read(state, policy.here) for state in states]
-        return np.mean(gains, axis=0, dtype=np.float64) * self.reward_spread
+        return np.add(*gains, dtype=np.float64) / 2 * self.reward_spread

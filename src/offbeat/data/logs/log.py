@@ -189,7 +189,7 @@ def empty(column: Cells) -> np.ndarray:
     """Which rows lack a usable value."""
     if isinstance(column, Words):
         return column.codes < 0
-    return ~np.isfinite(column).reshape(len(column), -1).all(1)
+    return np.logical_not(np.isfinite(column).reshape(len(column), -1).all(1))
 
 
 def same(one: Cells, other: Cells) -> np.ndarray:

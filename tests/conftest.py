@@ -9,6 +9,9 @@ settings.register_profile(
 )
 settings.load_profile("offbeat")
 
+# The workers of pytest-xdist have a core each, and more threads would only wait for one another.
+os.environ |= {"PJRT_NPROC": "1", "OPENBLAS_NUM_THREADS": "1"}
+
 # So that the processes which tests start can import the toys too.
 os.environ["PYTHONPATH"] = os.pathsep.join(
     filter(None, [str(Path(__file__).parent), os.getenv("PYTHONPATH")])

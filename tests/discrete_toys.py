@@ -3,7 +3,8 @@
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Discrete
-from toys import SMALL, slide
+from tiny_learners import SMALL
+from toys import slide
 
 from offbeat import BC, Dataset, DiscreteCQL, LeastSeen, Rainbow
 from offbeat.data.steps import TERMINATED

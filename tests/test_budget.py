@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from toys import TINY_SAC, Slide, policy_bytes, slide, tiny
+from tiny_learners import TINY_SAC, tiny
+from toys import Slide, policy_bytes, slide
 
 import offbeat
 from offbeat import Online

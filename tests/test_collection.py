@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from discrete_toys import TINY_LEAST_SEEN, logged, steer, steer_to_zero
-from toys import TINY_IQL, TINY_SAC, slide, toward_zero
+from tiny_learners import TINY_IQL, TINY_SAC
+from toys import slide, toward_zero
 
 import offbeat
 from offbeat import InputError, Offline, Online, collect

@@ -2,7 +2,8 @@ from functools import partial
 
 import numpy as np
 import pytest
-from toys import TINY_SAC, Slide, slide, toward_zero
+from tiny_learners import TINY_SAC
+from toys import Slide, slide, toward_zero
 
 import offbeat
 from offbeat import Online

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import pytest
 from gymnasium.spaces import Box
-from toys import TINY_SAC, Slide, policy_bytes, slide, tiny
+from tiny_learners import TINY_SAC, tiny
+from toys import Slide, policy_bytes, slide
 
 import offbeat
 from offbeat import Online

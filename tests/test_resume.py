@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from toys import TINY_CALQL, TINY_IQL, TINY_PEX, TINY_SAC, Slide, policy_bytes, slide
+from tiny_learners import TINY_CALQL, TINY_IQL, TINY_PEX, TINY_SAC
+from toys import Slide, policy_bytes, slide
 
 import offbeat
 from offbeat import Collect, Offline, Online, Select

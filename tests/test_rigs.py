@@ -10,7 +10,8 @@ from gymnasium.spaces import Box, Discrete
 from hypothesis import given
 from hypothesis import strategies as st
 from test_budget import PAPER_A
-from toys import TINY_IQL, TINY_SAC, Flaky, Slide, policy_bytes, slide, tiny, toward_zero
+from tiny_learners import TINY_IQL, TINY_SAC, tiny
+from toys import Flaky, Slide, policy_bytes, slide, toward_zero
 
 import offbeat
 from offbeat import SAC, Offline, Online, Select

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple
-from toys import TINY_IQL, TINY_PEX, TINY_SAC, Slide, slide, tiny, toward_zero
+from tiny_learners import TINY_IQL, TINY_PEX, TINY_SAC, tiny
+from toys import Slide, slide, toward_zero
 
 import offbeat
 from offbeat import IQL, PEX, SAC, Offline, Online, Select

@@ -1,4 +1,7 @@
-"""Tiny environments and learners, which keep their own count of what is done to them."""
+"""Tiny environments, which keep their own count of what is done to them.
+
+Many processes import this file, so it stays free of JAX.
+"""
 
 import os
 import signal
@@ -7,22 +10,6 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box
-
-from offbeat import IQL, PEX, SAC, CalQL
-
-SMALL = {"hidden": (8,), "batch_size": 16}
-TINY_SAC, TINY_IQL, TINY_PEX = SAC(**SMALL), IQL(**SMALL), PEX(**SMALL)
-TINY_CALQL = CalQL(actor_hidden=(8,), critic_hidden=(8,), batch_size=16)
-
-
-def tiny(recipe):
-    """Settings that shrink the networks of one of Paper A's recipes."""
-    settings = {f"online.learner.{key}": value for key, value in SMALL.items()}
-    if not recipe.startswith("sac"):
-        settings["offline.learner"] = TINY_CALQL if "calql" in recipe else TINY_IQL
-    if recipe.endswith(("ft", "pex")):
-        settings["finetune.learner"] = TINY_PEX if "pex" in recipe else settings["offline.learner"]
-    return settings
 
 
 class Slide(gymnasium.Env):

@@ -3,7 +3,8 @@ import pytest
 from discrete_toys import TINY_CQL, TINY_RAINBOW, logged, steer
 from hypothesis import given
 from hypothesis import strategies as st
-from toys import TINY_IQL, TINY_SAC, policy_bytes, slide
+from tiny_learners import TINY_IQL, TINY_SAC
+from toys import policy_bytes, slide
 
 import offbeat
 from offbeat import BC, ByReturn, Offline, Online
@@ -94,7 +95,7 @@ SAMPLERS = [Sampler(), Uniform(), ByReturn(), ByReturn(temperature=0.2), ByRewar
     ("env", "learner", "samplers"), [(steer, TINY_CQL, SAMPLERS), (slide, TINY_IQL, SAMPLERS[:-1])]
 )
 def test_each_sampler_trains_its_own_policy_and_resumes_to_the_same_bits(tmp_path, env, learner, samplers):
-    data = offbeat.collect(lambda _: env().action_space.dtype.type(0), env, 100, tmp_path / "data", noise=1)
+    data = offbeat.collect(lambda _: env().action_space.dtype.type(0), env, 400, tmp_path / "data", noise=1)
 
     def train(out, sampler, on_event=None):
         recipe = [Offline(learner, updates=200, sampler=sampler)]
@@ -107,8 +108,8 @@ def test_each_sampler_trains_its_own_policy_and_resumes_to_the_same_bits(tmp_pat
         assert policy_bytes(resumed) == policy_bytes(unbroken)
         policies.add(policy_bytes(resumed))
         (report,) = resumed.result["stages"]
-        assert report["data"]["steps"] == 100
-        assert report.get("sample", report["data"])["steps"] == (50 if index in (1, 2) else 100)
+        assert report["data"]["steps"] == 400
+        assert report.get("sample", report["data"])["steps"] == (200 if index in (1, 2) else 400)
     assert len(policies) == len(samplers)
 
 

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 from logs import CONTINUOUS, logged, steer
-from toys import TINY_IQL, TINY_PEX
+from tiny_learners import TINY_IQL, TINY_PEX
 
 from offbeat.data.dataset import Dataset
 from offbeat.events import Events

@@ -1,5 +1,6 @@
 import pytest
-from toys import TINY_IQL, TINY_SAC, policy_bytes, slide
+from tiny_learners import TINY_IQL, TINY_SAC
+from toys import policy_bytes, slide
 
 import offbeat
 from offbeat import Collect, Offline, Online, Repeat, Select

@@ -3,7 +3,8 @@ import pytest
 from discrete_toys import TINY_CQL, TINY_LEAST_SEEN, steer, steer_to_zero
 from hypothesis import given
 from hypothesis import strategies as st
-from toys import SMALL, slide
+from tiny_learners import SMALL
+from toys import slide
 
 import offbeat
 from offbeat import (

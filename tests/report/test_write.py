@@ -8,7 +8,8 @@ from dataclasses import replace
 import cloudpickle
 import numpy as np
 import pytest
-from toys import TINY_IQL, TINY_SAC, slide, tiny, toward_zero
+from tiny_learners import TINY_IQL, TINY_SAC, tiny
+from toys import slide, toward_zero
 
 import offbeat
 from offbeat import Collect, Offline, Online, Repeat, Select

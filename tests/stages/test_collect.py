@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from discrete_toys import TINY_CQL, TINY_LEAST_SEEN, TINY_RAINBOW, steer
-from toys import TINY_SAC, policy_bytes, slide
+from tiny_learners import TINY_SAC
+from toys import policy_bytes, slide
 
 import offbeat
 from offbeat import AboveMean, Collect, Offline, Online

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from toys import TINY_IQL, TINY_SAC, Slide, slide
+from tiny_learners import TINY_IQL, TINY_SAC
+from toys import Slide, slide
 
 import offbeat
 from offbeat import Offline, Online, Select

@@ -6,7 +6,8 @@ import cloudpickle
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from toys import SMALL, TINY_SAC, policy_bytes, slide, tiny
+from tiny_learners import SMALL, TINY_SAC, tiny
+from toys import policy_bytes, slide
 
 import offbeat
 from offbeat.learners.trainer import Trainer

@@ -1,10 +1,13 @@
 import sys
+from typing import TYPE_CHECKING
 
 import offbeat
 from offbeat.cli import text
 from offbeat.cli.log_options import LogOptions, given
 from offbeat.errors import InputError
-from offbeat.events import Event
+
+if TYPE_CHECKING:
+    from offbeat.events import Event
 
 
 def improve(
@@ -54,6 +57,6 @@ def _restore(out: str, number: int, as_json: bool) -> None:
         print(f"Round {number}'s policy is in service." if number else "Your own controller is in service.")
 
 
-def _progress(event: Event) -> None:
+def _progress(event: "Event") -> None:
     if event.kind == "stage":
         print(event.message, file=sys.stderr)

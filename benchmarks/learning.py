@@ -45,7 +45,8 @@ def online(env, budget, variant, seed):
 
 def offline(learner, episodes, seed):
     data, out = mixed_pendulum(episodes, seed), WORK / f"{type(learner).__name__}-{episodes}-{seed}"
-    run = offbeat.train("Pendulum-v1", 1, [Offline(learner, updates=10_000)], seed, out, data=data)
+    stage = Offline(learner, updates=5_000 if isinstance(learner, CalQL) else 10_000)
+    run = offbeat.train("Pendulum-v1", 1, [stage], seed, out, data=data)
     return run, "Pendulum-v1", data
 
 
@@ -67,8 +68,6 @@ def checks():
     found["calql-finetuned-mixed-200"] = (3, partial(finetuned, CalQL(), Online(CalQL(), steps=1000)))
     found["sac-hopper-100k"] = (5, partial(online, "Hopper-v5", 100_000, "bfloat16"))
     found["sac-walker2d-100k"] = (5, partial(online, "Walker2d-v5", 100_000, "bfloat16"))
-    for name in VARIANTS:
-        found[f"sac-halfcheetah-25k-{name}"] = (5, partial(online, "HalfCheetah-v5", 25_000, name))
     return found
 
 

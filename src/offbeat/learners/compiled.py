@@ -18,6 +18,10 @@ if jax.config.values["jax_compilation_cache_dir"] is None:
     jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("offbeat", appauthor=False))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
+# glibc gives XLA's scratch memory back to the kernel after each product, and the page faults cost a quarter
+# of an update. Once it has freed one block this large, it keeps twice as much (see M_MMAP_THRESHOLD).
+np.empty(30 * 2**20, np.uint8)
+
 
 def random_bits(rng: np.random.Generator) -> np.ndarray:
     """What the functions here turn into a JAX key."""

@@ -155,7 +155,7 @@ ROWS = {
         "steps/s",
         [
             baselines_dqn("SBX", "sbx", 64),
-            Line("offbeat", "Rainbow.dqn", "with_offbeat.py:dqn", against={"SBX": 2, SB3: 2}),
+            Line("offbeat", "blocks of 64", "with_offbeat.py:dqn", against={"SBX": 2, SB3: 2}),
             baselines_dqn(SB3, "sb3", 64),
         ],
     ),

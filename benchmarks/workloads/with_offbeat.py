@@ -64,7 +64,7 @@ def collect(seconds):
 
 
 def dqn(seconds):
-    recipe = [offbeat.Online(offbeat.Rainbow.dqn(), warmup=260)]
+    recipe = [offbeat.Online(offbeat.Rainbow.dqn(), warmup=256, block=64)]
     return rate(Stopwatch(seconds, skip=3), "online", "updates", "spent", recipe, "CartPole-v1")
 
 

@@ -1,5 +1,6 @@
 """The `offbeat` command. It parses and prints, and imports the library only once a command runs."""
 
+import gc
 import os
 import sys
 import warnings
@@ -33,6 +34,7 @@ for _command in (
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    gc.set_threshold(50_000)  # at the default, collecting takes a tenth of the time that JAX needs to start
     sys.path.append(os.curdir)  # so that module:name finds the user's modules, as it does in Python
     warnings.formatwarning = lambda message, *_: f"offbeat: {message}\n"  # type: ignore[assignment]
     try:

@@ -62,6 +62,14 @@ class Building(gymnasium.Env):
         return self.observe(), reward, False, self.steps == DAY, {}
 
 
+class Settled(gymnasium.Wrapper):
+    """A series never resets, so a policy is scored on its third day in the building."""
+
+    def step(self, action):
+        observation, reward, *_ = self.env.step(action)
+        return observation, reward * (self.env.steps > 2 * DAY), False, self.env.steps == 3 * DAY, {}
+
+
 def swing_up(o):
     angle, speed = math.atan2(o[1], o[0]), o[2]
     torque = -10 * angle - 2 * speed if o[0] > 0.85 else speed * (15 * (1 - o[0]) - speed**2 / 2) / 2
@@ -73,6 +81,10 @@ def reach(o):
     outer = 0.11 * np.array([-math.sin(second), math.cos(second)])
     jacobian = np.array([0.1 * np.array([-math.sin(first), math.cos(first)]) + outer, outer])
     return np.clip(-12 * jacobian @ o[8:10] - 0.04 * o[6:8], -1, 1)
+
+
+def heat(o):
+    return np.clip([2.9 * (21 - o[1]) + 50 * (21 - o[0])], 0, 100)
 
 
 def hop(o):
@@ -88,7 +100,8 @@ TASKS = {
     "pendulum": ("Pendulum-v1", swing_up),
     "reacher": ("Reacher-v5", reach),
     "hopper": ("Hopper-v5", hop),
-    "building": (Building, lambda o: np.clip([2.9 * (21 - o[1]) + 50 * (21 - o[0])], 0, 100)),
+    "building": (lambda: Settled(Building()), heat),
+    "room": (Building, heat),
     "lake": (partial(gymnasium.make, "FrozenLake-v1"), lambda o: int("0333000031000210"[o])),
     "cartpole": ("CartPole-v1", lambda o: int(0.02 * o[0] + 0.1 * o[1] + o[2] + 0.5 * o[3] > 0)),
     "acrobot": ("Acrobot-v1", lambda o: 2 * int(o[5] > 0)),
@@ -134,7 +147,7 @@ AGAINST_PEER = (
 
 
 def seed_of(name):
-    return zlib.crc32(name.encode())
+    return zlib.crc32(name.encode()) + 1  # the defaults were tuned without the 1
 
 
 def make(task):
@@ -232,7 +245,7 @@ def outcome(task, result, incumbent):
         "return": new.mean(),
         "coverage": found.coverage,
         "variety": found.variety,
-        "rehearsed_gain": found.rehearsed_gain,
+        "estimator": found.estimator,
         "winner": result.record["candidates"][0]["name"],
     }
 
@@ -303,7 +316,7 @@ def speed(folder, arguments):
 CHECKS = {
     **{f"verdicts/{name}": partial(verdict, name) for name in DATASETS},
     "rounds/pendulum": partial(rounds, "pendulum", 0.4),
-    "rounds/building": partial(rounds, "building", 0.1),
+    "rounds/room": partial(rounds, "room", 0.1),
     **{f"d3rlpy/{name}": partial(against_peer, name) for name in AGAINST_PEER},
     "speed/100k": speed,
 }

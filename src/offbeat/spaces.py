@@ -156,7 +156,8 @@ class Observations:
                 for key in leaf.path:
                     value = value[key]
             except (KeyError, IndexError, TypeError):
-                raise InputError(f"{leaf.name} is missing") from None
+                hint = ", as a batch is one dict of arrays" if batched and isinstance(value, list) else ""
+                raise InputError(f"{leaf.name} is missing{hint}") from None
             arrays.append(leaf.check(value, batched))
         return arrays
 

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from logs import CONTINUOUS, DISCRETE, QUICK, logged, steer, switch, true_return
@@ -80,6 +82,19 @@ def test_a_loss_in_the_model_denies_better(monkeypatch):
     for found, gain in ((poor, 0), (good, 0.9)):
         truth = true_return(steer(gain)) - true_return(steer(0.4, 0.6))
         assert found.rehearsed_gain == pytest.approx(truth, rel=0.5)
+
+
+def test_faithful_models_decide_where_fitted_values_cannot(monkeypatch):
+    signs = itertools.cycle([1, -1])
+    monkeypatch.setattr(Gains, "of", lambda self, policy, *_: np.full(len(policy.here), next(signs)))
+    data, settings = logged(steer(0.1, 0.6)), QUICK | {"verdict.updates": 1500}
+    good = evaluate(steer(0.7), data, settings=settings)
+    assert (good.verdict, good.estimator) == ("better", "model")
+    assert 0 < good.interval[0] < true_return(steer(0.7)) - true_return(steer(0.1, 0.6))
+    assert evaluate(steer(0), data, settings=settings).verdict == "undecided"
+    assert evaluate(steer(0.3), data, baseline=steer(0.7), settings=settings).verdict == "undecided"
+    data.steps.reward[data.rows] += np.random.default_rng(0).normal(size=data.num_steps)
+    assert evaluate(steer(0.7), data, settings=settings).verdict == "undecided"
 
 
 def test_only_the_incumbents_own_episodes_stand_for_it():

@@ -1,4 +1,4 @@
-"""Chooses learners from the data, trains them, and ranks their snapshots by fitted Q evaluation."""
+"""Chooses learners from the data, trains them, and ranks their snapshots."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -109,7 +109,7 @@ def train(
 def rank(
     candidates: list[Candidate], data: Dataset, judging: Judging, seed: int, events: Events
 ) -> list[tuple[Candidate, dict[str, Any]]]:
-    """The best first, each with its score. Those that the verdict would doubt come last."""
+    """The best first, each with its gain in a faithful model or else by FQE. Doubtful ones come last."""
     data = at_most(data)
     coverage, gains, scored = Coverage(data, [seed, 4], events), judging.gains(data, events), []
     varied = varies(data, coverage.variety())
@@ -119,6 +119,8 @@ def rank(
         covered, score, doubt = coverage.covers(proposals.here), None, ""
         if covered.mean() < LEAST_COVERAGE:
             doubt = "the logs do not cover its actions"
+        elif model and model.faithful:
+            score = float(np.mean(model.play(candidate.policy)) - model.incumbent(None).mean())
         elif varied:
             gain = gains.of(proposals, [seed, 5])
             score = float(np.where(covered, gain, np.minimum(gain, 0)).sum() / len(data.ids))

@@ -111,24 +111,63 @@ def judge(
     if doubt := _doubt(found, data, theirs and coverage.covers(theirs.here).mean()):
         return replace(found, reason=doubt[0], advice=doubt[1])
 
+    own = None if weights is None else data.select(np.logical_and.reduceat(weights > 0, data.starts))
     weights = np.ones(data.num_steps) if weights is None else weights
     counts = np.add.reduceat(weights, data.starts) > 0
     gains, rng, table = judging.gains(data, events), np.random.default_rng([seed, 2]), []
     for refit in range(judging.refits):
-        # The Bayesian bootstrap (Rubin, 1981) drops no episode, and so leaves no fit blind to a rare state.
-        copies = np.ceil(10 * rng.exponential(size=found.episodes)).astype(int)
+        copies = _copies(data, rng)
         gain = gains.of(ours, [seed, 3, refit], copies)
         if theirs is not None:
             gain -= gains.of(theirs, [seed, 3, refit], copies)
         gain = np.where(covered, gain, np.minimum(gain, 0))  # no credit for what the logs never tried
         table.append(np.add.reduceat(gain * weights, data.starts)[counts])
     found = decide(found, np.array(table), MARGIN * gains.reward_spread * float(data.lengths.mean()))
+    if found.verdict == "undecided" and found.interval and found.interval[1] > (found.margin or 0):
+        return _by_models(found, policy, data, baseline, own, judging, seed, events) or found
     if found.verdict == "better" and (model := Rehearsal.of(data, judging.updates, [seed, 1], events)):
         found = replace(found, rehearsed_gain=model.gain(policy, baseline))
     if (found.rehearsed_gain or 0) < 0:
         reason = "The fitted values favour the policy, but it loses when played in a model of the system."
         return replace(found, verdict="undecided", reason=reason, advice=_EXPLORE)
     return found
+
+
+def _copies(data: Dataset, rng: np.random.Generator) -> np.ndarray:
+    """The Bayesian bootstrap (Rubin, 1981) drops no episode, and so leaves no fit blind to a rare state."""
+    return np.ceil(10 * rng.exponential(size=len(data.ids))).astype(int)
+
+
+def _by_models(
+    found: Comparison,
+    policy: AnyPolicy,
+    data: Dataset,
+    baseline: AnyPolicy | None,
+    own: Dataset | None,
+    judging: Judging,
+    seed: int,
+    events: Events,
+) -> Comparison | None:
+    """`better`, if the policy's cautious returns in faithful models clearly beat the incumbent's.
+
+    `own` are the incumbent's episodes. A model may be unfair to it, so their real returns must be beaten too.
+    """
+    real = own is not None and len(own.ids) >= LEAST_EPISODES
+    if baseline is None and not real:
+        return None
+    rng, tables = np.random.default_rng([seed, 4]), []
+    for refit in range(judging.refits):
+        played = own if real else None
+        model = Rehearsal.of(data, judging.updates, [seed, 5, refit], events, played, _copies(data, rng))
+        if not (model and model.faithful):
+            return None
+        tables.append(model.play(policy).cautious - [model.incumbent(baseline), *[model.real] * real])
+        if tables[-1].mean(1).min() <= 0:
+            return None
+    decided = [decide(found, table, found.margin or 0) for table in np.swapaxes(tables, 0, 1)]
+    least = min(decided, key=lambda one: one.interval or ())
+    reason = "The fitted values cannot tell, but the policy clearly wins in accurate models of the system."
+    return replace(least, reason=reason, advice="", estimator="model") if least.verdict == "better" else None
 
 
 def _doubt(found: Comparison, data: Dataset, theirs: float | None) -> tuple[str, str] | None:

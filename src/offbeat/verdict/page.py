@@ -86,11 +86,14 @@ def _gain(found: Comparison) -> Iterator[str]:
         _text(x(high) - 4, 96, number(high), "start"),
     ]
     yield _tag("h2", "The gain")
+    how = f"fitted Q evaluation with a discount of {found.discount:.4g}"
+    if found.estimator == "model":
+        how = "playing it in models of the system, with no credit for situations that the logs lack"
     yield _tag(
         "p",
-        "Fitted Q evaluation estimates how much more reward the policy would earn in an episode, with a "
-        f"discount of {found.discount:.4g}. Each small dot is one refit to reweighted episodes, and the bar "
-        "is the 95% interval. To decide, the whole bar must lie to one side of the grey band.",
+        f"How much more reward the policy would earn in an episode, estimated by {how}. Each small dot is "
+        "one refit to reweighted episodes, and the bar is the 95% interval. To decide, the whole bar must "
+        "lie to one side of the grey band.",
     )
     yield _svg("The estimated gain and its interval", 560, 104, shapes, "wide")
 

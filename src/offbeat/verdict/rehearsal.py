@@ -2,148 +2,136 @@
 
 In a system with little noise, a policy can settle into a small loop that the logging policy's own noise
 always broke out of, such as a pendulum left hanging. Fitted values smooth over such a loop, and a rollout
-shows it. A rehearsal can only speak against a policy, and only where the model is accurate.
+shows it. A rollout also follows a long chain of actions, over which fitted values lose their precision.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from scipy.spatial import KDTree
 
 from offbeat.data.dataset import Dataset
-from offbeat.data.replay import Batch
-from offbeat.data.steps import EXPLORED, TERMINATED, UNSEEN
+from offbeat.data.steps import EXPLORED
 from offbeat.events import Events
-from offbeat.learners.base import Learner, Metrics, Setup
-from offbeat.nets.adam import Trained
-from offbeat.nets.mlp import MLP
 from offbeat.policy.frozen import Policy
-from offbeat.policy.layers import Standardise, run
 from offbeat.policy.players import AnyPolicy, Player
-from offbeat.verdict.fitting import Fitter
+from offbeat.verdict.dynamics import Model
 
-MOST_ERROR = 0.03
-"""The share of the variance of a step's change that an accurate model leaves unexplained."""
-
-_EPISODES, _LONGEST, _LEARNING_RATE = 50, 500, 1e-2
+_EPISODES, _LONGEST = 50, 1000
 _MOST_NEIGHBOURS, _NEAREST = 20_000, 5
 
 Act = Callable[[np.ndarray], np.ndarray]
 """From a batch of encoded observations to encoded actions."""
 
 
-class DynamicsState(NamedTuple):
-    network: Trained[MLP]
-    updates: Array
+class Returns(NamedTuple):
+    """Each has a value for each start."""
 
-
-@dataclass(frozen=True, kw_only=True)
-class Dynamics(Learner):
-    """Predicts what a batch pairs each action with, and last the logit of terminating."""
-
-    def init(self, key: Array, setup: Setup) -> DynamicsState:
-        network = setup.network(key, (64, 64), setup.features + 2, setup.actions, output_gain=0.1)
-        return DynamicsState(Trained.of(network), setup.updates)
-
-    def update(self, state: DynamicsState, batch: Batch, key: Array) -> tuple[DynamicsState, Metrics]:
-        action, outcome, known = batch.action[1]
-
-        def loss(network: MLP) -> tuple[Array, None]:
-            output = network(jnp.concatenate([batch.observation, action], axis=-1))
-            logit = jnp.where(batch.discount == 0, -output[:, -1], output[:, -1])
-            return jnp.mean(known * (output[:, :-1] - outcome) ** 2) + jax.nn.softplus(logit).mean(), None
-
-        rate = _LEARNING_RATE * (1 - state.network.count / state.updates)
-        network, value, _ = state.network.minimise(loss, rate, beta2=0.99)
-        return DynamicsState(network, state.updates), {"loss": value}
+    predicted: np.ndarray
+    cautious: np.ndarray
+    """A step from an observation unlike any in the logs earns no more than the worst episode's did."""
 
 
 class Rehearsal:
-    """A model of the system behind `data`. Make one with `of`."""
+    """Plays from the starts of some logged episodes, for as long as each of them could have lasted."""
 
-    def __init__(self, data: Dataset, updates: int, seed: Sequence[int], events: Events) -> None:
-        self._data, steps, spaces = data, data.steps, data.spaces
-        before, after = (
-            spaces.observation.encode(steps.observations(rows))
-            for rows in (steps.previous[data.rows], data.rows)
-        )
-        flags, logged = steps.flags[data.rows], spaces.action.encode(steps.action[data.rows])
-        outcome = np.column_stack([after - before, steps.reward[data.rows]])
-        self._outcome = Standardise(outcome.mean(0), outcome.std(0) + 1e-12)
-        known = np.ones(outcome.shape, np.float32)
-        known[flags & (UNSEEN | TERMINATED) > 0, :-1] = 0
-        outcome = self._outcome(outcome).astype(np.float32)
+    def __init__(self, model: Model, data: Dataset, played: Dataset, seed: Sequence[int]) -> None:
+        self._model, self._data, self._seed, steps = model, data, seed, data.steps
+        chosen = played.select(np.random.default_rng(seed).permutation(len(played.ids))[:_EPISODES])
+        self._starts = self._observations(chosen.rows[chosen.starts])
+        longest = int(data.lengths.max())
+        self._limits = np.minimum(np.where(chosen.terminated, longest, chosen.lengths), _LONGEST)
+        early = np.arange(chosen.num_steps) - np.repeat(chosen.starts, chosen.lengths) < _LONGEST
+        self.real = np.add.reduceat(steps.reward[chosen.rows] * early, chosen.starts)
+        """What those episodes earned."""
+        self._whole = longest <= _LONGEST
+        self._floor = min((data.returns / data.lengths).min(), 0 if data.terminated.any() else np.inf)
 
-        fitter = Fitter(Dynamics(), data, updates, events, values=False)
-        state = fitter.fit((self._inputs(logged), outcome, known), seed)
-        self._scale = jax.tree.map(np.asarray, state.observations)
-        self._network = jax.tree.map(np.asarray, state.inner.network.weights.frozen())
-        errors = (known * (self._predict(before, logged)[:, :-1] - outcome) ** 2)[:, :-1]
-        usual = np.sort(errors.mean(1))[: round(0.98 * len(errors))]  # a few collisions spoil no model
-        self.accurate = bool(usual.mean() < MOST_ERROR)
-
-        self._bounds = np.minimum(before, after).min(0), np.maximum(before, after).max(0)
-        self._steps = min(int(data.lengths.max()), _LONGEST)
-        self._seed = seed
-        episodes = np.resize(np.random.default_rng(seed).permutation(len(data.ids)), _EPISODES)
-        self._starts = before[data.starts[episodes]]
-        early = np.arange(data.num_steps) - np.repeat(data.starts, data.lengths) < self._steps
-        self._real = np.add.reduceat(steps.reward[data.rows] * early, data.starts)[episodes]
-        own = np.flatnonzero((flags & EXPLORED == 0) | (flags & EXPLORED).all())
-        own = own[:: len(own) // _MOST_NEIGHBOURS + 1]
-        self._tree, self._actions = KDTree(self._scale(before[own])), logged[own]
+        explored = steps.flags[played.rows] & EXPLORED > 0
+        own = _thinned(played.rows[~explored | explored.all()])
+        self._habits, self._actions = self._tree(own), data.spaces.action.encode(steps.action[own])
+        self._seen = self._tree(_thinned(data.rows))
+        even, odd = (self._tree(_thinned(data.select(slice(at, None, 2)).rows)) for at in range(2))
+        self._far = np.quantile(even.query(odd.data[::10], eps=1)[0], 0.97)
 
     @classmethod
-    def of(cls, data: Dataset, updates: int, seed: Sequence[int], events: Events) -> "Rehearsal | None":
+    def of(
+        cls,
+        data: Dataset,
+        updates: int,
+        seed: Sequence[int],
+        events: Events,
+        played: Dataset | None = None,
+        copies: np.ndarray | None = None,
+    ) -> "Rehearsal | None":
         """None unless the observations are all measurements, and their changes can be predicted."""
-        if any(leaf.choices or leaf.dtype.kind != "f" for leaf in data.spaces.observation.leaves):
+        leaves = data.spaces.observation.leaves
+        if len(data.ids) < 2 or any(leaf.choices or leaf.dtype.kind != "f" for leaf in leaves):
             return None
-        model = cls(data, updates, seed, events)
-        return model if model.accurate else None
+        model = Model(data, updates, seed, events, copies)
+        # The starts follow from the seed's first part alone, so that refits share them.
+        return cls(model, data, data if played is None else played, seed[:1]) if model.knows_changes else None
+
+    @property
+    def faithful(self) -> bool:
+        """Whether the model also knows the rewards, and gives the logged returns for the logged behaviour."""
+        return self._model.knows_rewards and self._whole and bool(self._miss <= self.real.std())
 
     def gain(self, policy: AnyPolicy, baseline: AnyPolicy | None = None) -> float | None:
         """Over `baseline`, or else the logging policy. None if the model misses the real returns by more."""
-        gain = self._play(self._actor(policy))
-        gain -= self._logger if baseline is None else self._play(self._actor(baseline))
-        return gain if abs(self._logger - self._real.mean()) <= self._real.std() + abs(gain) else None
+        gain = float(self.play(policy).predicted.mean() - self.incumbent(baseline).mean())
+        return gain if self._miss <= self.real.std() + abs(gain) else None
+
+    def incumbent(self, baseline: AnyPolicy | None) -> np.ndarray:
+        return self._logger if baseline is None else self.play(baseline).predicted
+
+    def play(self, policy: AnyPolicy) -> Returns:
+        return self._play(self._actor(policy))
+
+    @property
+    def _miss(self) -> float:
+        return abs(float(self._logger.mean() - self.real.mean()))
 
     @cached_property
-    def _logger(self) -> float:
+    def _logger(self) -> np.ndarray:
         """What the logging policy earns in the model: it takes the action of a logged step close by."""
         rng, count = np.random.default_rng(self._seed), min(_NEAREST, len(self._actions))
 
         def act(x: np.ndarray) -> np.ndarray:
-            nearest = self._tree.query(self._scale(x), range(1, count + 1), eps=1)[1]
+            nearest = self._habits.query(self._model.scale(x), range(1, count + 1), eps=1)[1]
             return self._actions[nearest[np.arange(len(x)), rng.integers(count, size=len(x))]]
 
-        return self._play(act)
+        return self._play(act).predicted
 
-    def _play(self, act: Act) -> float:
-        """The mean return in the model, from the logs' own starts."""
+    def _play(self, act: Act) -> Returns:
         x = self._starts
-        total, alive = np.zeros(len(x)), np.ones(len(x), bool)
-        for _ in range(self._steps):
-            output = self._predict(x, act(x))
-            outcome = output[:, :-1] * self._outcome.std + self._outcome.mean
-            total += alive * outcome[:, -1]
-            alive &= output[:, -1] < 0
+        totals, alive = np.zeros((2, len(x))), np.ones(len(x), bool)
+        for step in range(1, _LONGEST + 1):
+            following, reward, terminated = self._model.step(x, act(x))
+            far = self._seen.query(self._model.scale(x), eps=1)[0] > self._far
+            totals += alive * np.array([reward, np.where(far, np.minimum(reward, self._floor), reward)])
+            alive &= ~terminated & (step < self._limits)
             if not alive.any():
                 break
-            x = np.clip(x + alive[:, None] * outcome[:, :-1], *self._bounds).astype(np.float32)
-        return float(total.mean())
+            x = np.where(alive[:, None], following, x)
+        return Returns(*totals)
+
+    def _observations(self, rows: np.ndarray) -> np.ndarray:
+        """Those that these steps were taken from."""
+        steps = self._data.steps
+        return steps.spaces.observation.encode(steps.observations(steps.previous[rows]))
+
+    def _tree(self, rows: np.ndarray) -> KDTree:
+        return KDTree(self._model.scale(self._observations(rows)))
 
     def _actor(self, policy: AnyPolicy) -> Act:
         spaces = self._data.spaces
-        player, leaves = Player(policy, spaces, copies=_EPISODES), spaces.observation.leaves
+        player, leaves = Player(policy, spaces, copies=len(self._starts)), spaces.observation.leaves
         if isinstance(player.policy, Policy):
             return player.policy.actor.act
-        episodes = [player.episode() for _ in range(_EPISODES)]
+        episodes = [player.episode() for _ in self._starts]
         edges = np.cumsum([leaf.features for leaf in leaves])[:-1]
 
         def observation(features: np.ndarray) -> object:
@@ -156,13 +144,6 @@ class Rehearsal:
             np.array([act(observation(features)) for act, features in zip(episodes, x, strict=True)])
         )
 
-    def _inputs(self, actions: np.ndarray) -> np.ndarray:
-        one_hot = actions.ndim == 1
-        return (
-            (actions[:, None] == np.arange(self._data.spaces.action.size)).astype(np.float32)
-            if one_hot
-            else actions
-        )
 
-    def _predict(self, x: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        return run(self._network, np.concatenate([self._scale(x), self._inputs(actions)], axis=-1))
+def _thinned(rows: np.ndarray) -> np.ndarray:
+    return rows[:: len(rows) // _MOST_NEIGHBOURS + 1]

@@ -32,7 +32,9 @@ class Comparison:
     variety: float | None = None
     """The share of steps at which the logs vary their own."""
     rehearsed_gain: float | None = None
-    """The gain in a model of the system, where an accurate one was asked. It can only deny `better`."""
+    """The gain in an accurate model of the system, where FQE says `better`. A loss there denies it."""
+    estimator: Literal["fqe", "model"] = "fqe"
+    """Where the gain and its interval come from. Faithful models of the system decide where FQE cannot."""
     discount: float | None = None
 
     def to_json(self) -> dict[str, Any]:

@@ -139,10 +139,10 @@ The order mixes tasks, kinds of action and quality, so that any first few are a 
 
 AGAINST_PEER = (
     "cartpole-medium-small",
-    "pendulum-poor-small",
     "acrobot-medium-small",
-    "reacher-poor-small",
-    "hopper-medium-large",
+    "mountaincar-medium-small",
+    "cartpole-poor-small",
+    "pendulum-poor-small",
 )
 
 

@@ -149,7 +149,7 @@ def between_steps(seconds):
 def slow_simulator(seconds):
     """How much longer, in per cent, the steps after the warm-up take than the simulator's part of them."""
     rig, steps = Timed(sleep=0.02), 60 + round(seconds * 200)
-    offbeat.train(rig, steps, [offbeat.Online(offbeat.NormSAC(), warmup=20)], out="run")
+    offbeat.train(rig, steps, [offbeat.Online(offbeat.NormSAC(), warmup=20, updates_per_step=2)], out="run")
     starts, ends = np.concatenate(rig.episodes)[40:].T
     return 100 * ((ends[-1] - starts[0]) / (ends - starts).sum() - 1)
 

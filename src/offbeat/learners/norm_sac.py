@@ -27,6 +27,7 @@ class NormSACState(NamedTuple):
 class NormSAC(Learner):
     """SAC on running scales of observations and rewards, with normalised critics and n-step returns."""
 
+    batch_size: Positive[int] = 128
     hidden: Widths = (256, 256)
     learning_rate: Positive[float] = 1e-3
     target_rate: Share = 0.01

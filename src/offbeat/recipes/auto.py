@@ -11,7 +11,10 @@ from offbeat.stages.base import Stage
 from offbeat.stages.online import Online
 from offbeat.stages.select import Select
 
-MOST_UPDATES_PER_STEP = 8
+LONG_HORIZON = 500
+"""Returns over several steps carry news faster through long episodes, but blame an action for the
+exploring ones after it, which stops a learner from finding precise control."""
+MOST_CATCHING_UP = 8
 CANDIDATES = 4
 LEAST_WINDOW = 200
 """If candidates cannot each play this much of an episode, the steps go to learning instead."""
@@ -19,16 +22,17 @@ LEAST_WINDOW = 200
 
 def auto(situation: Situation) -> list[Stage]:
     if situation.actions == "continuous":
-        sac = NormSAC(discount=_discount(situation.horizon / 2))
-        return _stages(_online(situation, sac, most_warmup=2_000), _select(situation, percent=8, episodes=25))
+        horizon = situation.horizon
+        sac = NormSAC(discount=_discount(horizon / 2), n_step=3 if horizon >= LONG_HORIZON else 1)
+        online = _online(situation, sac, most_warmup=2_000, updates=2)
+        return _stages(online, _select(situation, percent=8, episodes=25))
     if situation.images or "Rainbow" in situation.inherited:
         return paper_b.rainbow_val(situation)
     learner = NormDQN(discount=_discount(situation.horizon))
     if situation.baseline:  # it has shown the way, and its owner has equipment to lose
         learner = replace(learner, first_epsilon=0.2, hold=0.0)
-    return _stages(
-        _online(situation, learner, most_warmup=1_000), _select(situation, percent=10, episodes=50)
-    )
+    online = _online(situation, learner, most_warmup=1_000, updates=1)
+    return _stages(online, _select(situation, percent=10, episodes=50))
 
 
 def _stages(online: Online, select: Select | None) -> list[Stage]:
@@ -39,12 +43,12 @@ def _discount(steps_ahead: float) -> float:
     return min(max(1 - 1 / steps_ahead, 0.9), 0.99)
 
 
-def _online(situation: Situation, learner: Learner, most_warmup: int) -> Online:
+def _online(situation: Situation, learner: Learner, most_warmup: int, updates: int) -> Online:
     budget, given = situation.budget, situation.given_steps
     # A learner that is handed over warms up too, with its own policy: it would forget on a handful of steps.
     warmup = min(budget // 10, most_warmup) // (2 if situation.inherited else 1)
     # Given steps are owed their updates too. Spreading them out lets new steps correct what they get wrong.
-    updates_per_step = min(round(1 + given / budget), MOST_UPDATES_PER_STEP)
+    updates_per_step = updates * min(round(1 + given / budget), MOST_CATCHING_UP)
     least = min(warmup, situation.horizon) if situation.baseline else 0
     return Online(learner, warmup=max(warmup - given, least), updates_per_step=updates_per_step)
 

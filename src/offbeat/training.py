@@ -226,6 +226,7 @@ def plan_for(
         given_steps=head_start.data.num_steps if head_start.data else 0,
         inherited=tuple(head_start.learners),
         baseline=baseline,
+        action_size=spaces.action.size,
     )
     resolved, asked = resolve(recipe, situation, settings), RunSettings.of(settings).horizon
     if asked and asked > situation.horizon:

@@ -11,9 +11,6 @@ from offbeat.stages.base import Stage
 from offbeat.stages.online import Online
 from offbeat.stages.select import Select
 
-LONG_HORIZON = 500
-"""Returns over several steps carry news faster through long episodes, but blame an action for the
-exploring ones after it, which stops a learner from finding precise control."""
 MOST_CATCHING_UP = 8
 CANDIDATES = 4
 LEAST_WINDOW = 200
@@ -22,8 +19,7 @@ LEAST_WINDOW = 200
 
 def auto(situation: Situation) -> list[Stage]:
     if situation.actions == "continuous":
-        horizon = situation.horizon
-        sac = NormSAC(discount=_discount(horizon / 2), n_step=3 if horizon >= LONG_HORIZON else 1)
+        sac = NormSAC(discount=_discount(situation.horizon / 2), n_step=_return_steps(situation))
         online = _online(situation, sac, most_warmup=2_000, updates=2)
         return _stages(online, _select(situation, percent=8, episodes=25))
     if situation.images or "Rainbow" in situation.inherited:
@@ -41,6 +37,14 @@ def _stages(online: Online, select: Select | None) -> list[Stage]:
 
 def _discount(steps_ahead: float) -> float:
     return min(max(1 - 1 / steps_ahead, 0.9), 0.99)
+
+
+def _return_steps(situation: Situation) -> int:
+    """Longer returns carry news faster, which pays in long episodes of a body with many joints.
+
+    They also blame an action for the exploring ones after it, which keeps a regulator from getting precise.
+    """
+    return 3 if situation.horizon >= 500 and situation.action_size >= 3 else 1
 
 
 def _online(situation: Situation, learner: Learner, most_warmup: int, updates: int) -> Online:

@@ -18,3 +18,5 @@ class Situation:
     inherited: tuple[str, ...] = ()
     """The classes of the learners that came with `start=`."""
     baseline: bool = False
+    action_size: int = 1
+    """The length of a continuous action, or the number of discrete ones."""

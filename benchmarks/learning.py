@@ -43,6 +43,11 @@ def online(env, budget, variant, seed):
     return run, env, run.dataset
 
 
+def auto(env, budget, seed):
+    run = offbeat.train(env, budget, seed=seed, out=WORK / f"{env}-{budget}-auto-{seed}")
+    return run, env, run.dataset
+
+
 def offline(learner, episodes, seed):
     data, out = mixed_pendulum(episodes, seed), WORK / f"{type(learner).__name__}-{episodes}-{seed}"
     stage = Offline(learner, updates=5_000 if isinstance(learner, CalQL) else 10_000)
@@ -68,6 +73,10 @@ def checks():
     found["calql-finetuned-mixed-200"] = (3, partial(finetuned, CalQL(), Online(CalQL(), steps=1000)))
     found["sac-hopper-100k"] = (5, partial(online, "Hopper-v5", 100_000, "bfloat16"))
     found["sac-walker2d-100k"] = (5, partial(online, "Walker2d-v5", 100_000, "bfloat16"))
+    found["auto-pendulum-4k"] = (5, partial(auto, "Pendulum-v1", 4_000))
+    found["auto-cartpole-20k"] = (5, partial(auto, "CartPole-v1", 20_000))
+    found["auto-hopper-50k"] = (5, partial(auto, "Hopper-v5", 50_000))
+    found["auto-walker2d-50k"] = (5, partial(auto, "Walker2d-v5", 50_000))
     return found
 
 

@@ -317,6 +317,7 @@ CHECKS = {
     **{f"verdicts/{name}": partial(verdict, name) for name in DATASETS},
     "rounds/pendulum": partial(rounds, "pendulum", 0.4),
     "rounds/room": partial(rounds, "room", 0.1),
+    "rounds/reacher": partial(rounds, "reacher", 0.2),
     **{f"d3rlpy/{name}": partial(against_peer, name) for name in AGAINST_PEER},
     "speed/100k": speed,
 }

@@ -23,6 +23,9 @@ from offbeat.verdict.fitting import Fitter
 MOST_ERROR = 0.03
 """The share of the variance of a step's change or reward that an accurate model leaves unexplained."""
 
+MOST_LASTING_ERROR = 0.1
+"""The share of the variance of one feature's change that may carry over from step to step unexplained."""
+
 _LEARNING_RATE = 1e-2
 
 
@@ -77,9 +80,14 @@ class Model:
         state = fitter.fit((self._inputs(logged), outcome, known * ~tested[:, None]), seed, copies)
         self.scale = jax.tree.map(np.asarray, state.observations)
         self._network = jax.tree.map(np.asarray, state.inner.network.weights.frozen())
-        errors = known * (self._predict(before, logged)[:, :-1] - outcome) ** 2
+        misses = known * (self._predict(before, logged)[:, :-1] - outcome)
+        errors, consecutive = misses**2, np.diff(steps.episode[data.rows])[:, None] == 0
+        lasting = (consecutive * misses[1:, :-1] * misses[:-1, :-1]).sum(0) / len(misses)
+        self.lacks_state = bool(np.abs(lasting).max() > MOST_LASTING_ERROR)
+        """Whether one step's error tells of the next one's, as when the time of day is not observed."""
+        # A few collisions spoil no model.
         changes = np.sort(errors[tested, :-1].mean(1))[: math.ceil(0.98 * tested.sum())]
-        self.knows_changes = bool(changes.mean() < MOST_ERROR)  # a few collisions spoil no model
+        self.knows_changes = bool(changes.mean() < MOST_ERROR) and not self.lacks_state
         # Where episodes can end, the rewards' level is at stake as well as their spread.
         size = 1 + data.terminated.any() * (self._outcome.mean[-1] / self._outcome.std[-1]) ** 2
         self.knows_rewards = bool(max(errors[tested, -1].mean(), errors[:, -1].mean()) < MOST_ERROR * size)

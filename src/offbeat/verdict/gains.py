@@ -8,10 +8,14 @@ network at one observation, so whatever error it has in the level of that observ
 from collections.abc import Sequence
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from offbeat.data.dataset import Dataset
+from offbeat.data.steps import UNSEEN
 from offbeat.events import Events
 from offbeat.learners.fqe import FQE
+from offbeat.spaces import Spaces
+from offbeat.verdict.dynamics import Model
 from offbeat.verdict.fitting import Fitter, Following, Paired
 from offbeat.verdict.proposals import Proposals
 
@@ -22,8 +26,28 @@ def fitting_discount(data: Dataset, horizon: int | None = None) -> float:
     return 1 - 1 / float(np.clip(round(steps, -1), 10, 100))
 
 
+def with_changes(data: Dataset) -> Dataset:
+    """The same steps, with each observation's last change beside it.
+
+    Where something is not observed, a value would read it off whatever goes with it in the logs, such as the
+    hour off a room's warmth. An action that moves the room would then seem to move the hour.
+    """
+    steps, rows = data.steps, data.rows
+    seen = np.insert(rows, data.starts, steps.previous[rows[data.starts]])
+    now, before = (
+        data.spaces.observation.encode(steps.observations(at)) for at in (seen, steps.previous[seen])
+    )
+    both = np.concatenate([now, now - before], axis=-1, dtype=np.float32)
+    spaces = Spaces(Box(-np.inf, np.inf, both.shape[1:]), data.spaces.action.space)
+    unseen = steps.flags[rows[data.starts + data.lengths - 1]] & UNSEEN > 0
+    actions, rewards = steps.action[rows], steps.reward[rows]
+    return Dataset.from_arrays(spaces, [both], actions, rewards, data.lengths, data.terminated, unseen)
+
+
 class Gains:
     def __init__(self, fqe: FQE, data: Dataset, updates: int, events: Events) -> None:
+        if not data.spaces.observation.images and Model(data, updates, [0], events, None).lacks_state:
+            data = with_changes(data)
         self._fitter = Fitter(fqe, data, updates, events, values=True)
         self.reward_spread = 0.0
         """The size of a step's reward, terminations included; known after a fit."""

@@ -134,8 +134,15 @@ def judge(
 
 
 def _copies(data: Dataset, rng: np.random.Generator) -> np.ndarray:
-    """The Bayesian bootstrap (Rubin, 1981) drops no episode, and so leaves no fit blind to a rare state."""
-    return np.ceil(10 * rng.exponential(size=len(data.ids))).astype(int)
+    """How often each episode counts in a refit.
+
+    The Bayesian bootstrap (Rubin, 1981) leaves no fit blind to a rare state. But a fit can match a few
+    exploring steps whatever their weights, so only leaving some out shows how much it rests on their luck.
+    """
+    copies = np.ceil(10 * rng.exponential(size=len(data.ids))).astype(int)
+    exploring = np.flatnonzero(np.add.reduceat(data.steps.flags[data.rows] & EXPLORED > 0, data.starts))
+    copies[rng.permutation(exploring)[: len(exploring) // 2]] = 0
+    return copies
 
 
 def _by_models(

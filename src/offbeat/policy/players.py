@@ -54,6 +54,9 @@ class Player:
         self.policy, self.spaces, self.role, self.copies = as_policy(policy), spaces, role, copies
         if isinstance(self.policy, Policy):
             self.policy.spaces.check_fits(spaces, f"The {role}", "the environment")
+        self._legal = (
+            isinstance(self.policy, Policy) and self.policy.spaces.action.space == spaces.action.space
+        )
 
     def episode(self) -> Callable[[Any], Any]:
         """The function that acts for one episode. A controller with a `reset` method is reset first."""
@@ -71,5 +74,4 @@ class Player:
             except InputError as error:
                 raise InputError(f"The {self.role} does not fit the environment: {error}.") from None
 
-        ours = isinstance(policy, Policy) and policy.spaces.action.space == self.spaces.action.space
-        return policy if ours else act
+        return policy if self._legal else act

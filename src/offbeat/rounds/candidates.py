@@ -120,7 +120,8 @@ def rank(
         if covered.mean() < LEAST_COVERAGE:
             doubt = "the logs do not cover its actions"
         elif model and model.faithful:
-            score = float(np.mean(model.play(candidate.policy)) - model.incumbent(None).mean())
+            played = model.play(candidate.policy)
+            score = float(np.mean([played.predicted, played.cautious]) - model.incumbent(None).mean())
         elif varied:
             gain = gains.of(proposals, [seed, 5])
             score = float(np.where(covered, gain, np.minimum(gain, 0)).sum() / len(data.ids))

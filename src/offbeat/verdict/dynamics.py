@@ -80,14 +80,18 @@ class Model:
         state = fitter.fit((self._inputs(logged), outcome, known * ~tested[:, None]), seed, copies)
         self.scale = jax.tree.map(np.asarray, state.observations)
         self._network = jax.tree.map(np.asarray, state.inner.network.weights.frozen())
-        misses = known * (self._predict(before, logged)[:, :-1] - outcome)
+        output = self._predict(before, logged)
+        misses = known * (output[:, :-1] - outcome)
         errors, consecutive = misses**2, np.diff(steps.episode[data.rows])[:, None] == 0
         lasting = (consecutive * misses[1:, :-1] * misses[:-1, :-1]).sum(0) / len(misses)
         self.lacks_state = bool(np.abs(lasting).max() > MOST_LASTING_ERROR)
         """Whether one step's error tells of the next one's, as when the time of day is not observed."""
-        # A few collisions spoil no model.
-        changes = np.sort(errors[tested, :-1].mean(1))[: math.ceil(0.98 * tested.sum())]
-        self.knows_changes = bool(changes.mean() < MOST_ERROR) and not self.lacks_state
+        # A few collisions spoil no model, and features that are easy to predict excuse no other.
+        changes = np.sort(errors[tested, :-1], axis=0)[: math.ceil(0.98 * tested.sum())]
+        self.knows_changes = bool(changes.mean(0).max() < MOST_ERROR) and not self.lacks_state
+        ends = output[steps.flags[data.rows] & TERMINATED > 0, -1] > 0
+        self.knows_ends = bool(ends.sum() >= 0.8 * len(ends))
+        """A failure that strikes by chance is never the likeliest outcome, so no rollout would meet it."""
         # Where episodes can end, the rewards' level is at stake as well as their spread.
         size = 1 + data.terminated.any() * (self._outcome.mean[-1] / self._outcome.std[-1]) ** 2
         self.knows_rewards = bool(max(errors[tested, -1].mean(), errors[:, -1].mean()) < MOST_ERROR * size)

@@ -27,11 +27,13 @@ Act = Callable[[np.ndarray], np.ndarray]
 
 
 class Returns(NamedTuple):
-    """Each has a value for each start."""
+    """Returns from each start."""
 
     predicted: np.ndarray
     cautious: np.ndarray
     """A step from an observation unlike any in the logs earns no more than the worst episode's did."""
+    endings: int
+    """How many of the episodes terminated."""
 
 
 class Rehearsal:
@@ -46,7 +48,7 @@ class Rehearsal:
         early = np.arange(chosen.num_steps) - np.repeat(chosen.starts, chosen.lengths) < _LONGEST
         self.real = np.add.reduceat(steps.reward[chosen.rows] * early, chosen.starts)
         """What those episodes earned."""
-        self._whole = longest <= _LONGEST
+        self._whole, self._endings = longest <= _LONGEST, chosen.terminated.sum()
         self._floor = min((data.returns / data.lengths).min(), 0 if data.terminated.any() else np.inf)
 
         explored = steps.flags[played.rows] & EXPLORED > 0
@@ -76,8 +78,10 @@ class Rehearsal:
 
     @property
     def faithful(self) -> bool:
-        """Whether the model also knows the rewards, and gives the logged returns for the logged behaviour."""
-        return self._model.knows_rewards and self._whole and bool(self._miss <= self.real.std())
+        """Whether the model also knows rewards and endings, and repeats the logs for the logged behaviour."""
+        if not (self._model.knows_rewards and self._model.knows_ends and self._whole):
+            return False
+        return bool(self._miss <= self.real.std() and self._logger.endings >= self._endings / 2)
 
     def gain(self, policy: AnyPolicy, baseline: AnyPolicy | None = None) -> float | None:
         """Over `baseline`, or else the logging policy. None if the model misses the real returns by more."""
@@ -85,17 +89,17 @@ class Rehearsal:
         return gain if self._miss <= self.real.std() + abs(gain) else None
 
     def incumbent(self, baseline: AnyPolicy | None) -> np.ndarray:
-        return self._logger if baseline is None else self.play(baseline).predicted
+        return (self._logger if baseline is None else self.play(baseline)).predicted
 
     def play(self, policy: AnyPolicy) -> Returns:
         return self._play(self._actor(policy))
 
     @property
     def _miss(self) -> float:
-        return abs(float(self._logger.mean() - self.real.mean()))
+        return abs(float(self._logger.predicted.mean() - self.real.mean()))
 
     @cached_property
-    def _logger(self) -> np.ndarray:
+    def _logger(self) -> Returns:
         """What the logging policy earns in the model: it takes the action of a logged step close by."""
         rng, count = np.random.default_rng(self._seed), min(_NEAREST, len(self._actions))
 
@@ -103,20 +107,21 @@ class Rehearsal:
             nearest = self._habits.query(self._model.scale(x), range(1, count + 1), eps=1)[1]
             return self._actions[nearest[np.arange(len(x)), rng.integers(count, size=len(x))]]
 
-        return self._play(act).predicted
+        return self._play(act)
 
     def _play(self, act: Act) -> Returns:
-        x = self._starts
+        x, endings = self._starts, 0
         totals, alive = np.zeros((2, len(x))), np.ones(len(x), bool)
         for step in range(1, _LONGEST + 1):
             following, reward, terminated = self._model.step(x, act(x))
             far = self._seen.query(self._model.scale(x), eps=1)[0] > self._far
             totals += alive * np.array([reward, np.where(far, np.minimum(reward, self._floor), reward)])
+            endings += int((alive & terminated).sum())
             alive &= ~terminated & (step < self._limits)
             if not alive.any():
                 break
             x = np.where(alive[:, None], following, x)
-        return Returns(*totals)
+        return Returns(totals[0], totals[1], endings)
 
     def _observations(self, rows: np.ndarray) -> np.ndarray:
         """Those that these steps were taken from."""

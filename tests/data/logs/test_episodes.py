@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from tables import columns, content, refusal, save, seen, unseen
 
 from offbeat import load_dataset
+from offbeat.errors import InputError
 
 NAN = np.nan
 
@@ -184,3 +185,14 @@ def test_history_gives_the_latest_rows_and_stores_each_once():
     assert data.episodes[0].observations["mode"][:3].tolist() == [["a", "a"], ["a", "b"], ["b", "a"]]
     encoded = data.spaces.observation.encode(data.steps.observations(data.rows[:1]))
     assert encoded.tolist() == [[1, 0, 0, 1, 0, 1]]
+
+
+def test_times_of_day_that_cross_midnight_are_not_sorted():
+    with pytest.raises(InputError, match="midnight"):
+        load_dataset(columns(time=["22:00", "23:00", "00:00", "01:00"]))
+    assert seen(load_dataset(columns(time=["09:00", "08:00", "10:00"]))) == [[1, 0, 2, 2]]
+
+
+def test_a_row_that_stands_alone_is_not_dropped_in_silence():
+    data = load_dataset(columns(unit=["a", "a", "a ?", "a"]), reward="next.obs")
+    assert data.num_steps == 2 and "Left out 1 row" in data.notices[0]

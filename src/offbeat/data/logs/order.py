@@ -11,8 +11,9 @@ from offbeat.data.logs.roles import clock_columns
 from offbeat.errors import InputError
 from offbeat.summary import counted, number
 
+_DAY = 86400
 _SECONDS = {"": 1, "ms": 1e-3, "s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60}
-_SECONDS |= {"h": 3600, "hour": 3600, "d": 86400, "day": 86400}
+_SECONDS |= {"h": 3600, "hour": 3600, "d": _DAY, "day": _DAY}
 GAP = 1.5
 """An interval of this many usual ones is nearer to two than to one, so a row is missing."""
 
@@ -119,7 +120,21 @@ def _sorting(
         falls = _together(ordered[:-1], log.size)[:-1] & (np.diff(ordered[-1]) <= 0)
         if falls.any() and (ordered[-1][1:][falls] == clock.min()).all():
             return rows, by_file, True
+    if clock is not None and role == "time" and log.in_seconds and not log.dated and clock.max() <= _DAY:
+        _refuse_midnight(log, codes, clock)
     return _sorted([*codes, *clocks]), by_file, False
+
+
+def _refuse_midnight(log: Log, codes: list[np.ndarray], clock: np.ndarray) -> None:
+    """Sorting by the time of day alone would put the next morning first."""
+    rows = np.lexsort([np.arange(log.size), *codes[::-1]])
+    together = _together([code[rows] for code in codes], log.size)[:-1]
+    if (falls := together & (np.diff(clock[rows]) < -_DAY / 2)).any():
+        raise InputError(
+            f"{log.place(int(rows[falls.argmax() + 1]), str(log.options.time))}: the time falls back, as at "
+            "midnight, and has no date. Name the date's column too, as in --time day,hour, or give "
+            '--time "" to keep the rows in their order.'
+        )
 
 
 def _one_log(log: Log, codes: list[np.ndarray], clock: np.ndarray, rows: np.ndarray) -> bool:

@@ -141,6 +141,11 @@ class Rows:
             raise InputError(
                 f"{self.log.source} holds no whole step: an observation, an action and a reward."
             )
+        if (alone := self.closing & ~_before(self.joined) & ~self.idle).any():
+            self.log.notices.append(
+                f"Left out {counted(int(alone.sum()), 'row')} with no row before or after it in its "
+                f"episode, the first at {self.log.place(int(alone.argmax()))}."
+            )
         explicit, differs = self._next_observations(step, _after(seen))
         followed = self.joined & _after(seen) & ~differs
         goes_on = step & followed & _after(step)

@@ -59,6 +59,8 @@ def choose(data: Dataset, learner: Any) -> list[Offline]:
         else [DiscreteCQL(), BCQ(), CRR()]
     )
     updates = int(np.clip(round(data.num_steps / 3, -3), FEWEST_UPDATES, MOST_UPDATES))
+    if kind == "continuous" and data.num_steps < _LARGE:
+        updates = MOST_UPDATES  # narrow networks are cheap, and IQL's values need this long to settle
     if learner is None:
         pairs = [*((one, sampler) for one in usual), (BC(), by_return)]
     else:

@@ -2,8 +2,9 @@
 
 rliable needs an environment of its own:
 
-python -m venv /tmp/rliable && /tmp/rliable/bin/pip install rliable "pandas<3" "arch<8"
-/tmp/rliable/bin/python benchmarks/rliable_values.py
+python -m venv benchmarks/.peers/rliable
+benchmarks/.peers/rliable/bin/pip install rliable "pandas<3" "arch<8"
+benchmarks/.peers/rliable/bin/python benchmarks/rliable_values.py
 """
 
 import json

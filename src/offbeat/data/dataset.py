@@ -96,6 +96,10 @@ class Dataset:
     def _last_flags(self) -> np.ndarray:
         return self.steps.flags[self.rows[self.starts + self.lengths - 1]]
 
+    def rows_with_resets(self) -> np.ndarray:
+        """The rows of every observation: T+1 for each episode."""
+        return np.insert(self.rows, self.starts, self.steps.previous[self.rows[self.starts]])
+
     def select(self, which: Any) -> "Dataset":
         """The episodes at these positions, or under this mask."""
         return Dataset(self.steps, self.ids[which], self.stop)
@@ -106,7 +110,7 @@ class Dataset:
     def copy_to(self, table: Steps, **facts: Any) -> None:
         """Append these episodes to another table, adding `facts` to their notes."""
         self.spaces.check_fits(table.spaces, "The data", "the environment", narrower=True)
-        source = np.insert(self.rows, self.starts, self.steps.previous[self.rows[self.starts]])
+        source = self.rows_with_resets()
         start, first = table.size, len(table.notes)
         table.reserve(len(source))
         for offset, notes in enumerate(self.notes):

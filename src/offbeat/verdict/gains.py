@@ -33,7 +33,7 @@ def with_changes(data: Dataset) -> Dataset:
     hour off a room's warmth. An action that moves the room would then seem to move the hour.
     """
     steps, rows = data.steps, data.rows
-    seen = np.insert(rows, data.starts, steps.previous[rows[data.starts]])
+    seen = data.rows_with_resets()
     now, before = (
         data.spaces.observation.encode(steps.observations(at)) for at in (seen, steps.previous[seen])
     )

@@ -28,7 +28,7 @@ def propose(policy: AnyPolicy, data: Dataset, role: str = "policy") -> Proposals
     """A function sees each episode's observations in order, so a controller with a memory works too."""
     policy, steps, spaces = as_policy(policy), data.steps, data.spaces
     player = Player(policy, spaces if isinstance(policy, Policy) else unbounded(spaces), role)
-    rows = np.insert(data.rows, data.starts, steps.previous[data.rows[data.starts]])
+    rows = data.rows_with_resets()
     first = data.starts + np.arange(len(data.starts))
     if isinstance(player.policy, Policy):
         blocks = (steps.observations(rows[at : at + _AT_ONCE]) for at in range(0, len(rows), _AT_ONCE))

@@ -108,6 +108,15 @@ def test_an_extended_study_computes_only_what_is_new(tmp_path, updates):
     assert {job.seed for job in build_graph(study(METHODS[0], seeds=2), tmp_path).pending} == {1}
 
 
+def test_a_study_takes_later_stages_from_another_in_its_folder(tmp_path, updates):
+    run_here(study(METHODS[3]), tmp_path)
+    updates.clear()
+    graph, failures = run_here(study(METHODS[5]), tmp_path)
+    assert not any(failures)
+    assert updates == {"IQL": 60}
+    assert_same_as_separate(graph.cells[0], tmp_path / "alone")
+
+
 @pytest.mark.parametrize("call", [150, 200, 230, 280])
 def test_a_cut_episode_is_retaken(tmp_path, monkeypatch, call):
     monkeypatch.setattr(snapshots, "SECONDS_BETWEEN_CHECKPOINTS", 0)

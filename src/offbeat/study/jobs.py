@@ -11,6 +11,7 @@ from typing import Any
 from offbeat.envs.copies import Description, open_copies
 from offbeat.envs.tasks import TASKS
 from offbeat.errors import InputError
+from offbeat.folder import read_json
 from offbeat.identity import digest
 from offbeat.names import find
 from offbeat.recipes.fingerprint import fingerprint
@@ -44,6 +45,8 @@ class Job:
     """The folder of the trunks that its first stage can draw on."""
     donor: tuple[Path, int] | None = None
     """Another run, and how many of its stages are this one's too."""
+    offer: tuple[Path, list[str]] | None = None
+    """Where to leave its trace, by which later runs of any study find it."""
     after: list["Job"] = field(default_factory=list)
 
     @property
@@ -112,7 +115,7 @@ def build_graph(
 
     pending = [job for job in dict.fromkeys(random[task] for task, _ in sorted(now)) if not job.done]
     for (seed, world), group in sorted(groups.items(), key=lambda item: item[0][0]):
-        pending += _share(group, out / SHARED / digest(world, seed))
+        pending += _share(group, out / SHARED / digest(world, seed), out / RUNS)
     return Graph(cells, random, pending)
 
 
@@ -167,22 +170,27 @@ def _plain(value: Any) -> Any:
     return value if value is None or isinstance(value, str | int | float) else fingerprint(value)
 
 
-def _share(group: Mapping[Job, _Setting], trunks_at: Path) -> list[Job]:
+def _share(group: Mapping[Job, _Setting], common: Path, runs: Path) -> list[Job]:
     """The jobs still to do for one task and seed, each told where its leading work will be."""
     # Short plans come first, and those with more snapshots before those that need only some of them.
     todo = sorted((job for job in group if not job.done), key=_giving_order)
-    givers = [job for job in group if job.done and _finished(job.folder)]
+    offers = {runs / path.stem: path for path in sorted(common.glob("*.json"))}
+    givers = {folder: read_json(path)["trace"] for folder, path in offers.items() if _finished(folder)}
+    unfinished: dict[Path, Job] = {}
     members: dict[Path, list[Job]] = defaultdict(list)
     for job in todo:
+        assert job.folder is not None
         setting = group[job]
-        shared = {giver: _common(setting.trace, group[giver].trace) for giver in givers}
+        job.offer = common / f"{job.folder.name}.json", setting.trace
+        shared = {giver: _common(setting.trace, trace) for giver, trace in givers.items()}
         giver = max(shared, key=shared.__getitem__, default=None)
-        job.family = trunks_at / digest(describe(setting.trunk)) if setting.trunk else None
-        if giver and giver.folder and shared[giver] > bool(job.family):
-            job.donor, job.after = (giver.folder, shared[giver]), [] if giver.done else [giver]
+        job.family = common / digest(describe(setting.trunk)) if setting.trunk else None
+        if giver and shared[giver] > bool(job.family):
+            job.donor, job.after = (giver, shared[giver]), [unfinished[giver]] if giver in unfinished else []
         elif job.family and not _finished(job.folder):
             members[job.family].append(job)
-        givers.append(job)
+        if job.folder not in givers:
+            givers[job.folder], unfinished[job.folder] = setting.trace, job
     trunks = [_trunk(folder, jobs, group[jobs[0]]) for folder, jobs in members.items()]
     return [*filter(None, trunks), *todo]
 

@@ -48,6 +48,8 @@ def _do(job: Job) -> None:
             return
         began = time.monotonic()
         run = _run(job, job.folder)
+        if job.offer is not None:
+            write_json(job.offer[0], {"trace": job.offer[1]})
         if job.record is not None:
             record = run_record(run, job.task, job.options.horizon)
             write_json(job.record, {**record, "seconds": time.monotonic() - began})

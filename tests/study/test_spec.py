@@ -87,6 +87,8 @@ def test_every_method_of_every_shipped_study_resolves(source):
     [
         ("table1", "SAC+IQL", [800, 50, 200, 0, 50], "SAC@1500K"),
         ("table3", "SAC+IQL, no validation", [800, 0, 200, 0, 0], "SAC@1500K"),
+        ("table3", "SAC+IQL", [700, 50, 200, 0, 50], "SAC@1500K"),
+        ("table3", "IQL(SAC)", [950, 0, 50], "SAC@1500K"),
         ("table4", "IQL(SAC)+FT[PEX]", [1000, 0, 50, 450], "SAC@1500K"),
         ("table5", "SAC+CalQL, 1000K collected", [800, 50, 1000, 0, 50], "SAC@1500K"),
         ("table10", "SAC@400K+IQL", [400, 50, 200, 0, 50], "SAC@1500K"),

@@ -15,6 +15,7 @@ from offbeat.errors import OffbeatError
 app = App(
     name="offbeat",
     help="The best policy from a limited number of environment steps, and better ones from its logs.",
+    help_format="plaintext",  # a Markdown parser would add a fifth to the time of --help
     suppress_keyboard_interrupt=False,
     default_parameter=Parameter(negative=()),
 )

@@ -31,7 +31,7 @@ def train(
     Args:
         env: A Gymnasium id, a task name, module:factory or file.py:factory.
         budget: The most calls of env.step, such as 100k or 1.5M.
-        recipe: A name from `offbeat recipes`, or a TOML file.
+        recipe: A name that the recipes command lists, or a TOML file.
         seed: The same seed gives the same policy on the same machine.
         out: The run's folder; by default one under runs/.
         envs: How many copies of the environment to run, each in a process.

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from tiny_learners import TINY_IQL, TINY_SAC
@@ -6,6 +8,7 @@ from toys import Slide, slide
 import offbeat
 from offbeat import Offline, Online, Select
 from offbeat.policy.frozen import load_policy
+from offbeat.stages.trials import Trials
 
 
 def validation(run):
@@ -62,3 +65,37 @@ def test_fine_tuning_starts_from_the_winner(out):
 def test_short_episodes_without_a_stated_limit_get_their_quota(out):
     run = offbeat.train(Slide, 600, [Online(TINY_SAC), Select(steps=400)], out=out)
     assert [len(entrant["scores"]) for entrant in run.to_json()["validation"]["entrants"]] == [5] * 4
+
+
+def test_halving_gives_later_rounds_to_the_better_half(out):
+    recipe = [Online(TINY_SAC, snapshots=4), Select(steps=160, episodes=9, halving=True)]
+    result = offbeat.train(slide, 600, recipe, out=out).to_json()
+    scores = {entrant["name"]: entrant["scores"] for entrant in result["validation"]["entrants"]}
+    by_first_round = sorted(scores, key=lambda name: sum(scores[name][:2]))
+    assert [len(scores[name]) for name in by_first_round] == [2, 2, 6, 6]
+    assert result["winner"]["name"] == max(by_first_round[2:], key=lambda name: sum(scores[name]))
+
+
+@pytest.mark.parametrize(
+    ("challenger", "beats"),
+    [([2, 3, 4], True), ([1, 2, 3], False), ([9, -2, 2], False), ([np.nan, np.nan, 4], True)],
+)
+def test_a_holder_is_beaten_only_by_a_standard_error(challenger, beats):
+    played = Trials(np.array([[1.0, 2, 3], challenger]), np.zeros((2, 3), int), True)
+    assert played.beats(1, 0) == beats
+
+
+def test_an_incumbent_plays_every_round_and_keeps_a_tie(out):
+    still = Online(replace(TINY_SAC, learning_rate=1e-30), steps=60, snapshots=3)
+    recipe = [Online(TINY_SAC, steps=100), still, Select(steps=160, defend=True, halving=True)]
+    result = offbeat.train(slide, 320, recipe, out=out).to_json()
+    assert result["winner"]["name"] == "0-100"
+    played = [len(entrant["scores"]) for entrant in result["validation"]["entrants"]]
+    assert played[0] > played[1] == 2
+
+
+def test_the_best_policy_so_far_warms_up_a_new_learner(out):
+    fresh = Online(TINY_IQL, steps=20, warmup=20, baseline_noise=0)
+    run = offbeat.train(slide, 120, [Online(TINY_SAC), fresh], out=out, keep_snapshots=True)
+    episode, first = run.dataset.episodes[-1], load_policy(out / "snapshots" / "0-100.policy")
+    assert np.allclose(episode.actions, first(episode.observations[:-1]), atol=1e-5)

@@ -11,7 +11,14 @@ from offbeat.stages.base import Stage
 from offbeat.stages.repeat import Repeat
 from offbeat.stages.training import Training
 
-FIXED_KEYS = ("online.warmup", "online.block", "offline.updates", "offline.sampler", "collect.explorer")
+FIXED_KEYS: dict[str, Any] = {
+    "effort": Positive[float],
+    "online.warmup": Count | None,
+    "online.block": Positive[int] | Literal["episode"],
+    "offline.updates": Count | None,
+    "offline.sampler": Any,
+    "collect.explorer": Any,
+}
 """Accepted with every recipe, so that one set of settings serves a comparison of several."""
 
 
@@ -69,7 +76,8 @@ def override(
         for at in places:
             stages[at] = assign(stages[at], setting, settings[key], owner, kind)
         if not places and key in FIXED_KEYS:
-            notices.append(f"The setting {key} has no effect, as this recipe has no such stage.")
+            read(key, settings[key], FIXED_KEYS[key])
+            notices.append(f"The setting {key} has no effect, as this recipe has no use for it.")
         elif not places:
             known = [
                 f"{name}.{key}"

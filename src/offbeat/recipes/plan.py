@@ -11,6 +11,7 @@ from offbeat.recipes.overrides import override, stage_names
 from offbeat.recipes.parts import build, describe
 from offbeat.recipes.situation import Situation
 from offbeat.recipes.toml import read_stages
+from offbeat.settings import Positive, read
 from offbeat.stages.base import Stage
 from offbeat.stages.collect import Collect
 from offbeat.stages.offline import Offline
@@ -102,6 +103,9 @@ def _round_up(number: int) -> int:
 
 def _resolve(recipe: Recipe, situation: Situation, settings: Mapping[str, Any]) -> Plan:
     if name := recipe_name(recipe):
+        if RECIPES[name].module == "auto":
+            settings = dict(settings)
+            situation = replace(situation, effort=read("effort", settings.pop("effort", 1), Positive[float]))
         parts: Sequence[Any] = RECIPES[name].stages(situation)
     else:
         parts = read_stages(Path(recipe)) if isinstance(recipe, str | Path) else recipe

@@ -20,3 +20,4 @@ class Situation:
     baseline: bool = False
     action_size: int = 1
     """The length of a continuous action, or the number of discrete ones."""
+    effort: float = 1.0

@@ -13,6 +13,7 @@ from offbeat.envs.meter import Job
 from offbeat.errors import EnvironmentFailedError, RunError
 from offbeat.events import Stopped
 from offbeat.policy.actors import Actor
+from offbeat.policy.players import Player
 from offbeat.settings import Count, Positive, Share
 from offbeat.stages.base import Carry, Context, reset_seed
 from offbeat.stages.noise import noisy
@@ -34,12 +35,13 @@ class Online(Training):
     steps: Count | None = None
     """By default, what the other stages leave of the budget."""
     warmup: Count | None = None
-    """Steps before the first update: random, or the baseline's, unless the learner is handed over.
+    """Steps before the first update. They are the learner's if it is handed over, or else the baseline's,
+    the best policy's so far, or random.
     By default a tenth of the budget, up to 10,000, and none after a hand-over."""
     block: Positive[int] | Literal["episode"] = 20
     updates_per_step: Positive[float] = 1.0
     baseline_noise: Share = 0.1
-    """How far the baseline's warm-up actions are disturbed; see `Collect.noise`."""
+    """How far the warm-up actions of the baseline or the best policy are disturbed; see `Collect.noise`."""
     late: Share = 1.0
     """The last share of the stage, over which the candidates are spread."""
     also_at: tuple[Positive[int], ...] = ()
@@ -84,7 +86,10 @@ class Online(Training):
         return carry.trained(candidates).adding(context.meter.episodes, "all")
 
     def _train(self, context: Context, carry: Carry, progress: Progress) -> None:
-        meter, acting = context.meter, _Acting(context, self.baseline_noise)
+        meter, guide = context.meter, context.baseline
+        if guide is None and carry.best:
+            guide = Player(context.snapshots.policy(carry.best.name), context.journal.spaces)
+        acting = _Acting(context, guide, self.baseline_noise)
         jobs = acting.jobs()
         data = context.dataset(carry, self.data)
 
@@ -143,8 +148,8 @@ class Online(Training):
 class _Acting:
     """Plays episodes with whatever `actor` is at each step, and warms up while there is none."""
 
-    def __init__(self, context: Context, baseline_noise: float) -> None:
-        self.context, self.baseline_noise = context, baseline_noise
+    def __init__(self, context: Context, guide: Player | None, noise: float) -> None:
+        self.context, self.guide, self.noise = context, guide, noise
         self.actor: Actor | None = None
 
     def jobs(self) -> Iterator[Job]:
@@ -153,9 +158,9 @@ class _Acting:
             yield Job(self._player(rng), reset_seed(rng))
 
     def _player(self, rng: np.random.Generator) -> Callable[[Any], Any]:
-        spaces, baseline = self.context.journal.spaces, self.context.baseline
+        spaces = self.context.journal.spaces
         observations, actions = spaces.observation, spaces.action
-        warm_up = noisy(baseline.episode(), spaces, self.baseline_noise, rng) if baseline else None
+        warm_up = noisy(self.guide.episode(), spaces, self.noise, rng) if self.guide else None
 
         def act(observation: Any) -> Any:
             if self.actor is None:

@@ -1,24 +1,20 @@
 """The stage that pays for episodes to find the best candidate: Paper A's best-pooling."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from offbeat.data.dataset import Dataset
 from offbeat.data.statistics import mean_interval
-from offbeat.data.steps import CALLED, RETURNED
-from offbeat.envs.meter import Job
 from offbeat.policy.players import Player
 from offbeat.settings import Count, Positive
-from offbeat.stages.base import Carry, Context, Stage, reset_seed
+from offbeat.stages.base import Carry, Context, Stage
+from offbeat.stages.trials import play, race
 
 LEAST_CANDIDATES = 4
 MOST_CANDIDATES = 66
 """The most that Paper A ever tries. Each is a file of some megabytes until the run ends."""
 
-_MOST_ATTEMPTS = 3
 _DUEL_TRIALS = range(1_000_000, 1_000_030)
 
 
@@ -36,6 +32,9 @@ class Select(Stage):
     """For each candidate. Fewer if four candidates would not fit, and shortened if one each would not."""
     defend: bool = False
     """Let the policy from before the last training stage compete too."""
+    halving: bool = False
+    """Play in rounds of up to `episodes`, dropping the worse half of the new candidates after each.
+    An earlier policy plays to the end, and stays unless the best new one leads it by a standard error."""
 
     purpose = "validation"
 
@@ -66,11 +65,16 @@ class Select(Stage):
                 longest = context.dataset(carry, "all").lengths.max(initial=1)
                 episodes = self.quota(len(entrants), min(int(longest), context.meter.horizon), baseline)[0]
             if len(entrants) > 1:
-                scores, failures, whole = _play(
-                    context, players, range(episodes), length, self.pool_steps(baseline)
-                )
+                steps = self.pool_steps(baseline)
+                if self.halving:
+                    holders = len(entrants) - len(carry.candidates)
+                    played, best = race(context, players, holders, self.episodes, length, steps)
+                else:
+                    played = play(context, players, range(episodes), length, steps)
+                    best = played.ranked(list(range(len(entrants))))[0]
+                scores, _, whole = played
                 if np.isfinite(scores).any():
-                    winner = list(entrants.values())[_best(scores, failures)]
+                    winner = list(entrants.values())[best]
                 rows = zip(entrants.values(), scores, strict=True)
                 tried = [
                     asdict(entrant) | {"scores": row[np.isfinite(row)].tolist()} for entrant, row in rows
@@ -86,7 +90,7 @@ class Select(Stage):
     def _duel(self, context: Context, name: str, winner: Player, baseline: Player) -> dict[str, Any]:
         length = min(context.meter.horizon, self.pool_steps(baseline=True) // 4)
         players = {"baseline": baseline, name: winner}
-        scores, failures, whole = _play(context, players, _DUEL_TRIALS, length, self.steps or 0)
+        scores, failures, whole = play(context, players, _DUEL_TRIALS, length, self.steps or 0)
         their_failures, our_failures = failures.sum(axis=1).tolist()
         # Only episodes that came to an end have a score, which would flatter a policy that breaks things.
         reckless = our_failures > 2 * their_failures + 1
@@ -100,51 +104,3 @@ class Select(Stage):
             "failures": {"baseline": their_failures, "winner": our_failures},
             "beaten": bool(whole and interval and interval[0] > 0 and not reckless),
         }
-
-
-def _play(
-    context: Context, players: Mapping[str, Player], trials: range, length: int, until: int
-) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Scores and counts of failed attempts by player and trial, and whether all scores are whole returns.
-
-    An episode starts only if the steps up to `until` cover its longest case, so none is lost for being long.
-    One that a crash cut is played again if they allow, up to `_MOST_ATTEMPTS` times, and is NaN if not.
-    """
-    meter, names = context.meter, list(players)
-
-    def jobs(places: np.ndarray) -> Iterator[Job]:
-        for column, row in places:
-            notes = {"policy": names[row], "trial": trials[column]}
-            seed = reset_seed(context.episode_rng(trials[column]))
-            yield Job(players[names[row]].episode(), seed, notes, length)
-
-    while True:
-        played = Dataset(context.journal, meter.episodes)
-        scores, whole = np.full((len(names), len(trials)), np.nan), True
-        for index, notes in enumerate(played.notes):
-            if notes["trial"] in trials and (played.complete[index] or played.lengths[index] == length):
-                scores[names.index(notes["policy"]), trials.index(notes["trial"])] = played.scores[index]
-                whole &= bool(played.complete[index])
-        failures, table = np.zeros(scores.shape, int), context.journal
-        rows = slice(meter.cursor(0), meter.cursor(meter.taken))
-        for episode in table.episode[rows][table.flags[rows] & (CALLED | RETURNED) == CALLED]:
-            if (notes := table.notes[episode])["trial"] in trials:
-                failures[names.index(notes["policy"]), trials.index(notes["trial"])] += 1
-        wanted = np.isnan(scores) & (failures < _MOST_ATTEMPTS)
-        # Trial by trial, newest player first, so that a shortfall falls on the oldest one's last trial.
-        missing = np.argwhere(wanted[::-1].T) * [1, -1] + [0, len(names) - 1]
-        before = meter.taken
-        meter.run(jobs(missing[: max(0, until - before) // length]))
-        if meter.taken == before:
-            return scores, failures, whole
-
-
-def _best(scores: np.ndarray, failures: np.ndarray) -> int:
-    """The row with the best mean, the last of equals. Trials are centred, as a few may be missing.
-
-    A trial that failed every time counts as the worst that anyone played.
-    """
-    known = np.ma.masked_invalid(np.where(failures >= _MOST_ATTEMPTS, np.nanmin(scores), scores))
-    means = (known - known.mean(axis=0)).mean(axis=1).filled(-np.inf)
-    tolerance = 1e-12 * np.abs(known).max()
-    return int(np.flatnonzero(means >= means.max() - tolerance)[-1])

@@ -6,7 +6,8 @@ from offbeat import InputError
 from offbeat.report import findings
 from offbeat.report.aggregate import aggregate_scores
 from offbeat.report.board import Board
-from offbeat.report.curves import mean_curve, monitored_curve
+from offbeat.report.curves import mean_curve, monitored_curve, study_curves
+from offbeat.report.figure import pens
 from offbeat.study.outline import outline
 from offbeat.study.scores import Score
 from offbeat.study.spec import load_study
@@ -60,6 +61,16 @@ def test_a_task_without_a_scale_is_named_and_keeps_its_raw_scores(board):
     assert cell(aggregate_scores(board), "mean", "tuned").value == pytest.approx((130 + 10) / 2)
 
 
+def test_a_tasks_scores_have_one_number_of_decimals(board):
+    table = findings.raw_scores(board)
+    assert [cell(table, "dense", name).parts[0] for name in ("sac", "tuned", "random")] == [
+        "210",
+        "270",
+        "10",
+    ]
+    assert [cell(table, "hopeless", name).parts[0] for name in ("sac", "tuned")] == ["0.00", "1.00"]
+
+
 def test_changes_pair_the_seeds(board):
     raw, points, percent = findings.changes(board)
     half = T_2 * 10 / 3**0.5
@@ -108,3 +119,10 @@ def test_a_selection_that_changes_only_some_seeds_policies_is_on_the_mean_curve(
     stages, steps, mean, error = mean_curve([*map(monitored_curve, (record(10), record(20, [120, 6, 1])))])
     assert (list(stages), list(steps), list(mean)) == ([0, 0, 1], [50, 100, 115], [1, 2, 4])
     assert error == pytest.approx([0, 0, 2])
+
+
+@pytest.mark.parametrize("steps", [0, 10])
+def test_a_selection_is_marked_only_if_it_took_place(steps):
+    record = {"stages": [{"name": "online", "steps": 100}, {"name": "select", "steps": steps}], "curve": []}
+    figure = study_curves({"task": {"sac": [record]}}, pens(["sac"]))
+    assert ("after selection" in figure.legend) == bool(steps)

@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 
 from offbeat.report.figure import Figure, Panel, pens
 from offbeat.report.page import Facts, Section, write_page
-from offbeat.report.table import Number, Table
+from offbeat.report.table import Number, Table, rounded_alike
 
 NAMES = [
     '<script>alert(1)</script> "><img src=x>',
@@ -84,3 +84,8 @@ def test_latex():
 )
 def test_a_value_and_its_spread_are_rounded_alike(number, parts):
     assert number.parts == parts
+
+
+def test_a_columns_decimals_hide_no_interval():
+    cells = rounded_alike([Number(0.3, interval=(0.1, 0.5)), Number(95.2), Number(120), Number(300)])
+    assert [cell.parts for cell in cells[:3]] == [("0.300", "[0.100, 0.500]"), ("95.2", ""), ("120.0", "")]

@@ -32,7 +32,7 @@ def study_curves(records: Records, pens: Mapping[str, Pen]) -> Figure:
         draw = functools.partial(_draw_methods, methods, "curve" if monitored else "training", pens)
         panels.append(Panel(task, draw, "steps spent", "return" if monitored else "return while training"))
     shown = {method: seeds[0] for methods in records.values() for method, seeds in methods.items()}
-    names = {stage["name"] for record in shown.values() for stage in record["stages"]}
+    names = {name for record in shown.values() for name in _marked_as(record)}
     legend = {method: pen for method, pen in pens.items() if method in shown}
     legend |= {label: Pen(_GREY, marker=mark) for name, (label, mark) in _STAGE_ENDS.items() if name in names}
     note = (
@@ -49,7 +49,7 @@ def _draw_methods(
     for method, seeds in reversed(list(methods.items())):
         curves = [monitored_curve(record) if kind == "curve" else record[kind] for record in seeds]
         stages, steps, mean, error = mean_curve(curves)
-        pen, names = pens[method], np.array([stage["name"] for stage in seeds[0]["stages"]])[stages]
+        pen, names = pens[method], np.array(_marked_as(seeds[0]))[stages]
         axes.fill_between(steps, mean - error, mean + error, color=pen.colour, alpha=0.12, linewidth=0)
         axes.plot(steps, mean, **pen.style)
         for name, (_, marker) in _STAGE_ENDS.items():
@@ -57,6 +57,14 @@ def _draw_methods(
                 axes.plot(steps[ends], mean[ends], **Pen(pen.colour, marker=marker).style, zorder=3)
     axes.set_xlim(left=0)
     steps_axis(axes.xaxis)
+
+
+def _marked_as(record: Record) -> list[str]:
+    """Each stage's name. A selection that is switched off selects nothing, so it goes by the one before."""
+    names: list[str] = []
+    for stage in record["stages"]:
+        names += names[-1:] if stage["name"] == "select" and not stage["steps"] else [stage["name"]]
+    return names
 
 
 def monitored_curve(record: Record) -> list[Any]:

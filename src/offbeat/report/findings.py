@@ -8,10 +8,11 @@ import numpy as np
 
 from offbeat.report.board import Board
 from offbeat.report.statistics import mean_and_error, probability_of_improvement, sum_of_means
-from offbeat.report.table import Cell, Number, Table
+from offbeat.report.table import Cell, Number, Table, rounded_alike
 from offbeat.study.scores import RANDOM
 
 _BOLD = "Brackets hold the 95% t interval over seeds, and bold marks one that excludes 0."
+_MEANS = "The mean over seeds and its standard error. Bold marks the highest mean on a task."
 _COLUMNS_THAT_FIT = 7
 _MEAN = object()
 """In place of a task: the mean over tasks."""
@@ -21,14 +22,13 @@ Entry = Callable[[Any, Any], Cell]
 
 
 def raw_scores(board: Board) -> Table:
-    note = "The mean over seeds and its standard error. Bold marks the highest mean on a task."
     entry = _best_marked(board, board.raw)
-    return _grid("raw-scores", "Return", note, board.tasks, [*board.methods, RANDOM], {"": entry})
+    return _grid("raw-scores", "Return", _MEANS, board.tasks, [*board.methods, RANDOM], {"": entry})
 
 
 def normalised_scores(board: Board) -> Table:
     tasks = board.scaled(board.tasks)
-    note = f"A random policy scores 0 and {board.reference} 100. The mean over seeds and its standard error."
+    note = f"A random policy scores 0 and {board.reference} 100. {_MEANS}"
     if missing := [task for task in board.tasks if task not in tasks]:
         note += (
             f" Left out, as {board.reference} has no mean above the random policy's: {', '.join(missing)}."
@@ -53,6 +53,7 @@ def verdicts(board: Board) -> Table:
             change = sum_of_means(board.differences(task, *pair))
             found[int(np.sign(change.value)) if change and change.strong else 0].append(task)
         chance = probability_of_improvement(*([board.raw(task, name) for task in tasks] for name in pair))
+        chance = replace(chance, rounded_as=1)
         rows.append([*pair, chance, ", ".join(found[1]), ", ".join(found[-1]), len(found[0])])
     note = (
         "A method is better or worse on a task if the 95% interval of its change excludes 0; between equal "
@@ -187,8 +188,8 @@ def _grid(
         (task, method, layer): cell
         for layer, entry in layers.items()
         for task in tasks
-        for method in methods
-        if (cell := entry(task, method)) is not None
+        for method, cell in zip(methods, rounded_alike([entry(task, one) for one in methods]), strict=True)
+        if cell is not None
     }
     used = [{key[axis] for key in cells} for axis in range(3)]
     tasks, methods, kinds = (

@@ -3,7 +3,8 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import median_low
 
 from offbeat.study.scores import as_csv
 from offbeat.summary import number
@@ -32,11 +33,17 @@ class Number:
     interval: tuple[float, float] | None = None
     strong: bool = False
     """Printed in bold."""
+    rounded_as: float | None = None
+    """A size to round by in place of its own, so that a column has one number of decimals."""
+
+    @property
+    def size(self) -> float:
+        return max(map(abs, (self.value, self.error or 0, *(self.interval or ()))))
 
     @property
     def parts(self) -> tuple[str, str]:
         """The value and its spread, rounded alike: three digits of the largest, or all before the point."""
-        size = max(map(abs, (self.value, self.error or 0, *(self.interval or ()))))
+        size = self.rounded_as or self.size
         places = min(8, max(0, 2 - math.floor(math.log10(size)))) if 0 < size < math.inf else 0
 
         def text(value: float) -> str:
@@ -48,6 +55,17 @@ class Number:
 
 
 Cell = str | int | float | Number | None
+
+
+def rounded_alike(cells: Sequence[Cell]) -> list[Cell]:
+    """Each number with the decimals of the one of middling size, unless they would hide its interval."""
+    sizes = [cell.size for cell in cells if isinstance(cell, Number) and cell.size]
+    size = median_low(sizes or [0.0])
+
+    def rounded(cell: Number) -> Number:
+        return cell if cell.interval and cell.size < size / 10 else replace(cell, rounded_as=size)
+
+    return [rounded(cell) if isinstance(cell, Number) else cell for cell in cells]
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import psutil
 import pytest
-from distributed import Client
+from distributed import Client, LocalCluster
 
 import offbeat
 from offbeat.cli import main
+from offbeat.study.cluster import connect, run_jobs
 from offbeat.study.engine import run_study
 from offbeat.study.estimate import estimate_study
 from offbeat.study.jobs import build_graph
@@ -93,15 +94,31 @@ def test_a_users_learner_on_a_scheduler_whose_worker_is_killed(tmp_path, schedul
     assert ours.score != mine.score
     assert offbeat.Run(mine.folder).dataset.complete.all()
 
+    jobs = build_graph(load_study(path), tmp_path / "unshared").pending
+    with connect(1, scheduler) as client, pytest.raises(offbeat.InputError, match=r"cannot see .*unshared"):
+        next(run_jobs(client, jobs, tmp_path / "unshared" / "marker"))
+    assert not (tmp_path / "unshared").exists()
+
+
+def test_a_scheduler_without_workers_is_pointed_out():
+    local = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None, scheduler_kwargs=local) as empty,
+        pytest.warns(UserWarning, match="no workers yet"),
+        connect(1, empty.scheduler_address),
+    ):
+        pass
+
 
 def test_a_failing_run_stops_no_other_and_a_finished_one_is_not_repeated(tmp_path, capsys, monkeypatch):
-    def note_listeners(client, path):
+    def note_listeners(*arguments):
         for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
             with contextlib.suppress(psutil.ZombieProcess):
                 hosts.update(one.laddr.ip for one in process.net_connections() if one.status == "LISTEN")
+        return run_jobs(*arguments)
 
     hosts = set()
-    monkeypatch.setattr("offbeat.study.engine.check_shared", note_listeners)
+    monkeypatch.setattr("offbeat.study.engine.run_jobs", note_listeners)
     path = write(tmp_path, task("broken", fault="raise", at=[[5]]), task("fine"))
     with pytest.raises(SystemExit) as stop:
         main(["study", str(path), "--out", str(tmp_path / "out"), "--workers", "1", "--json"])
@@ -112,7 +129,11 @@ def test_a_failing_run_stops_no_other_and_a_finished_one_is_not_repeated(tmp_pat
         ("fine", "random"),
         ("fine", "sac"),
     ]
-    assert "the rig is gone" in printed["failures"][0]["failure"]
+    assert [(row["task"], row["method"]) for row in printed["failures"]] == [
+        ("broken", "sac"),
+        ("broken", "random"),
+    ]
+    assert all("the rig is gone" in row["failure"] for row in printed["failures"])
 
     jobs = []
     again = run_study(write(tmp_path, task("renamed")), tmp_path / "out", on_job=jobs.append)
@@ -142,6 +163,8 @@ def test_refusals_come_before_any_work(tmp_path):
     path = write(tmp_path, task("slide"))
     with pytest.raises(offbeat.InputError, match="not both"):
         run_study(path, tmp_path / "out", workers=1, scheduler="tcp://127.0.0.1:1")
+    with pytest.raises(offbeat.InputError, match="not a scheduler's address"):
+        run_study(path, tmp_path / "out", scheduler="nonsense://")
     (tmp_path / "runs").mkdir()
     with pytest.raises(offbeat.InputError, match="not a study's"):
         run_study(path, tmp_path)

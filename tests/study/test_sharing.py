@@ -54,13 +54,24 @@ def updates(monkeypatch):
     return counts
 
 
+def do(job):
+    return work(cloudpickle.dumps(replace(job, after=[])))
+
+
 def run_here(spec, out):
     graph = build_graph(spec, out)
-    return graph, [work(cloudpickle.dumps(replace(job, after=[]))) for job in graph.pending]
+    return graph, list(map(do, graph.pending))
 
 
-def assert_same_as_separate(cell, folder):
+@pytest.fixture(scope="module")
+def separate(tmp_path_factory):
+    """One folder for the separate runs, so that each is made once."""
+    return tmp_path_factory.mktemp("separate")
+
+
+def assert_same_as_separate(cell, separate):
     task, settings = cell.task, cell.method.settings
+    folder = separate / f"{cell.method.label}-{task.monitor}"
     alone = offbeat.train(
         *(slide, cell.method.budget, cell.method.recipe, cell.seed, folder, settings),
         env_args={"length": 7, "ragged": True},
@@ -79,16 +90,16 @@ def assert_same_as_separate(cell, folder):
         assert np.array_equal(ours.columns[name][: ours.size], theirs.columns[name][: theirs.size])
 
 
-def test_shared_runs_make_each_update_once_and_equal_separate_ones(tmp_path, updates):
+def test_shared_runs_make_each_update_once_and_equal_separate_ones(tmp_path, updates, separate):
     graph, failures = run_here(study(*METHODS), tmp_path / "study")
     assert not any(failures)
     finetuning = offbeat.Run(graph.cells[-1].job.folder).spent["finetune"]
     assert updates == {"SAC": (400 - 40) + (333 - 320), "IQL": 200 + finetuning}
-    for at, cell in enumerate(graph.cells):
-        assert_same_as_separate(cell, tmp_path / str(at))
+    for cell in graph.cells:
+        assert_same_as_separate(cell, separate)
 
 
-def test_an_extended_study_computes_only_what_is_new(tmp_path, updates):
+def test_an_extended_study_computes_only_what_is_new(tmp_path, updates, separate):
     run_here(study(METHODS[0], METHODS[3]), tmp_path)
     assert build_graph(study(METHODS[0], METHODS[3]), tmp_path).pending == []
 
@@ -98,38 +109,57 @@ def test_an_extended_study_computes_only_what_is_new(tmp_path, updates):
     assert not any(failures)
     assert updates == {"SAC": 500 - 380, "IQL": 60}  # from the last snapshot before the cut episode
     for cell in graph.cells[2:]:
-        assert_same_as_separate(cell, tmp_path / cell.method.label)
+        assert_same_as_separate(cell, separate)
 
     updates.clear()
     graph, _ = run_here(study(method("sac", 260)), tmp_path)
     assert updates == {"SAC": 260 - 200}
-    assert_same_as_separate(graph.cells[0], tmp_path / "between")
+    assert_same_as_separate(graph.cells[0], separate)
 
     assert {job.seed for job in build_graph(study(METHODS[0], seeds=2), tmp_path).pending} == {1}
 
 
-def test_a_study_takes_later_stages_from_another_in_its_folder(tmp_path, updates):
+def test_a_study_takes_later_stages_from_another_in_its_folder(tmp_path, updates, separate):
     run_here(study(METHODS[3]), tmp_path)
     updates.clear()
     graph, failures = run_here(study(METHODS[5]), tmp_path)
     assert not any(failures)
     assert updates == {"IQL": 60}
-    assert_same_as_separate(graph.cells[0], tmp_path / "alone")
+    assert_same_as_separate(graph.cells[0], separate)
 
 
 @pytest.mark.parametrize("call", [150, 200, 230, 280])
-def test_a_cut_episode_is_retaken(tmp_path, monkeypatch, call):
+def test_a_cut_episode_is_retaken(tmp_path, monkeypatch, separate, call):
     monkeypatch.setattr(snapshots, "SECONDS_BETWEEN_CHECKPOINTS", 0)
     spec = study(METHODS[5], monitor=0, env_args={"tally": str(tmp_path / "tally"), "fault": "raise"})
     task = replace(spec.tasks[0], env_args={**spec.tasks[0].env_args, "at": (call,)})
     graph = build_graph(replace(spec, tasks=(task,)), tmp_path / "study")
     failures = []
     for job in (job for job in graph.pending if job.stages):
-        while failure := work(cloudpickle.dumps(replace(job, after=[]))):
+        while failure := do(job):
             failures.append(failure)
     assert len(failures) == 1
     assert "the rig is gone" in failures[0]
-    assert_same_as_separate(graph.cells[0], tmp_path / "alone")
+    assert_same_as_separate(graph.cells[0], separate)
+
+
+def test_an_edit_to_an_environments_file_matters_only_if_its_code_changes(tmp_path, updates):
+    def edit(length, comment):
+        source = f"import toys  # {comment}\ndef make():\n    return toys.slide({length})\n"
+        (tmp_path / "plant.py").write_text(source)
+
+    def spec(**more):
+        return study(method("sac", 60), tasks=[f"{tmp_path / 'plant.py'}:make"], monitor=0, **more)
+
+    edit(7, "first")
+    jobs = build_graph(spec(), tmp_path / "study").pending
+    edit(8, "first")
+    assert all("not the code that this study began with" in do(job) for job in jobs)
+    edit(7, "second")
+    assert not any(map(do, jobs))
+    edit(7, "third")
+    assert run_here(spec(episodes=3), tmp_path / "study")[1] == [None, None]
+    assert updates == {"SAC": 20}
 
 
 @dataclass(frozen=True, kw_only=True)

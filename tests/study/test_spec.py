@@ -55,6 +55,10 @@ def test_lists_make_a_labelled_grid(tmp_path):
         ({"method": [{"recipe": "sac", "tasks": ["hoper"]}]}, "did you mean 'hopper'"),
         ({"method": [{"recipe": "sac", "paper": {"hoper": 1}}]}, "did you mean 'hopper'"),
         ({"method": [{"recipe": "sac", "label": "random"}]}, "random policy"),
+        ({"method": [{"recipe": "sac", "label": " "}]}, "label is empty"),
+        ({"method": [{"recipe": "sac", "paper": {"hopper": [1, -2]}}]}, "its standard error"),
+        ({"extends": "figure2", "method": [{"recipe": "sac", "paper": {"hoper": 1}}]}, "mean 'hopper'"),
+        ({"extends": "table2", "tasks": ["hopper-ras30"]}, "normalised by the task 'hopper': add it"),
         ({"reference": "sack"}, "did you mean 'sac'"),
         ({"settings": {"online.learner.hidden": [64, 64]}}, r"write \[\[64, 64\]\]"),
         ({"extends": "tabel1"}, "did you mean 'table1'"),
@@ -63,6 +67,29 @@ def test_lists_make_a_labelled_grid(tmp_path):
 def test_a_mistake_is_named(change, message):
     with pytest.raises(InputError, match=message):
         load_study(BASE | change)
+
+
+def test_a_list_of_recipes_names_is_a_grid(tmp_path):
+    (tmp_path / "grid.toml").write_text("""
+        tasks = ["hopper"]
+        budget = 1000
+        method = [
+            { recipe = ["sac", "mine.toml"] },
+            { recipe = ["sac", "auto"], label = "slow" },
+            { recipe = [{ type = "online", learner = "sac" }, "select"] },
+        ]
+    """)
+    methods = load_study(tmp_path / "grid.toml").methods
+    assert [method.label for method in methods] == ["sac", "mine", "slow sac", "slow auto", "custom"]
+    assert [method.recipe for method in methods[:2]] == ["sac", str(tmp_path / "mine.toml")]
+
+
+def test_a_part_of_a_preset_keeps_its_tasks_as_defined():
+    study = load_study({"extends": "table2", "tasks": ["hopper", "hopper-ras30"]})
+    assert [task.reference for task in study.tasks] == ["hopper", "hopper"]
+    assert {method.tasks for method in study.methods[1:]} == {("hopper-ras30",)}
+    delayed = load_study({"extends": "figure5", "tasks": ["ant", "ant-ras10"]}).tasks[1]
+    assert (delayed.env, delayed.env_args) == ("ant", {"accumulate": 10})
 
 
 def test_a_study_cannot_extend_itself(tmp_path):
@@ -110,3 +137,9 @@ def test_a_method_is_compared_with_sac_at_its_budget_and_place_in_a_grid():
     for method in found["methods"]:
         label = method["label"]
         assert method["versus"] == ([label.replace("iql-buffer", "sac")] if "iql" in label else [])
+
+
+def test_a_method_is_compared_with_a_sac_that_runs_on_its_tasks():
+    methods = [{"recipe": "sac", "label": task, "tasks": [task]} for task in ("hopper", "pen")]
+    study = BASE | {"tasks": ["hopper", "pen"], "method": [*methods, {"recipe": "auto", "tasks": ["pen"]}]}
+    assert [method["versus"] for method in outline(load_study(study))["methods"]] == [[], [], ["pen"]]

@@ -3,7 +3,9 @@
 import contextlib
 import logging
 import os
+import platform
 import uuid
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -50,13 +52,28 @@ def connect(workers: int, scheduler: str | None) -> Iterator[Any]:
                 silence_logs=logging.CRITICAL,
             )
             scheduler = stack.enter_context(cluster)
+        else:
+            _check_address(scheduler, distributed)
         try:
             client = distributed.Client(scheduler, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(
                 f"No Dask scheduler answers at {scheduler}: start one, or check the address."
             ) from error
-        yield stack.enter_context(client)
+        stack.enter_context(client)
+        if not client.nthreads():
+            warnings.warn("The scheduler has no workers yet, so the study waits for some.", stacklevel=1)
+        yield client
+
+
+def _check_address(address: str, distributed: Any) -> None:
+    """A client that fails on the form of its address holds up the program's exit for a minute."""
+    try:
+        distributed.comm.get_address_host(address)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{address!r} is not a scheduler's address: write it as in tcp://HOST:8786."
+        ) from None
 
 
 @contextlib.contextmanager
@@ -70,8 +87,10 @@ def _environment_restored() -> Iterator[None]:
         os.environ.update(before)
 
 
-def run_jobs(client: Any, jobs: Sequence[Job]) -> Iterator[tuple[Job, str | None]]:
+def run_jobs(client: Any, jobs: Sequence[Job], marker: Path) -> Iterator[tuple[Job, str | None]]:
     """Each job as it ends, with what went wrong. A job whose giver failed does the shared work itself.
+
+    `marker` is a file in the study's folder, which every worker must see.
 
     Only as many are submitted as can run: Dask blames a worker's death on all the tasks queued for it, and
     repeats the finished tasks that a dead worker held.
@@ -86,7 +105,9 @@ def run_jobs(client: Any, jobs: Sequence[Job]) -> Iterator[tuple[Job, str | None
             waiting.remove(job)
             # By value, so that workers get the user's classes exactly as they were when the job was named.
             pickled = cloudpickle.dumps(replace(job, after=[]))
-            running[client.submit(work, pickled, key=f"offbeat-{uuid.uuid4().hex}")] = job
+            running[client.submit(_work_beside, str(marker), pickled, key=f"offbeat-{uuid.uuid4().hex}")] = (
+                job
+            )
         with client.as_current(), contextlib.suppress(TimeoutError, distributed.client.FuturesCancelledError):
             distributed.wait(list(running), _SECONDS_BETWEEN_LOOKS, "FIRST_COMPLETED")
         for future in [future for future in running if future.done()]:
@@ -94,6 +115,8 @@ def run_jobs(client: Any, jobs: Sequence[Job]) -> Iterator[tuple[Job, str | None
                 failure = future.result()
             except distributed.KilledWorker:
                 failure = "Its worker died each time: the simulator crashed, or memory ran out."
+            except InputError:
+                raise
             except Exception as error:
                 raise RunError(
                     f"The cluster could not run a job ({type(error).__name__}: {error}): check that its "
@@ -104,11 +127,11 @@ def run_jobs(client: Any, jobs: Sequence[Job]) -> Iterator[tuple[Job, str | None
             yield job, failure
 
 
-def check_shared(client: Any, path: Path) -> None:
-    """Refuse workers that cannot see a file that we have just written."""
-    for address, seen in client.run(os.path.exists, str(path)).items():
-        if not seen:
-            raise InputError(
-                f"The worker at {address} cannot see {path.parent}: choose a folder that every worker "
-                "reaches by the same path."
-            )
+def _work_beside(marker: str, pickled: bytes) -> str | None:
+    """Checked for each job, as a cluster's workers may join at any time."""
+    if not Path(marker).exists():
+        raise InputError(
+            f"A worker on {platform.node()} cannot see {Path(marker).parent}: choose a folder that every "
+            "worker reaches by the same path."
+        )
+    return work(pickled)

@@ -10,7 +10,7 @@ import loky
 from offbeat.errors import InputError
 from offbeat.folder import locked, write_json
 from offbeat.settings import Positive, read
-from offbeat.study.cluster import check_shared, connect, run_jobs
+from offbeat.study.cluster import connect, run_jobs
 from offbeat.study.jobs import RECORDS, RUNS, SHARED, Graph, Job, build_graph
 from offbeat.study.outline import outline
 from offbeat.study.results import MANIFEST, Results
@@ -61,8 +61,7 @@ def run_study(
         write_json(path, manifest(spec, graph, folder, failures))
         if graph.pending:
             with connect(min(count, len(graph.pending)), scheduler) as client:
-                check_shared(client, path)
-                for ended, (job, failure) in enumerate(run_jobs(client, graph.pending), 1):
+                for ended, (job, failure) in enumerate(run_jobs(client, graph.pending, path), 1):
                     if failure:
                         failures[job] = failure
                         write_json(path, manifest(spec, graph, folder, failures))
@@ -92,6 +91,7 @@ def manifest(study: Study, graph: Graph, folder: Path, failures: Mapping[Job, st
     return {
         **outline(study),
         "random": {task: inside(job.record) for task, job in graph.random.items()},
+        "random_failures": {task: failures[job] for task, job in graph.random.items() if job in failures},
         "runs": [
             {
                 "task": cell.task.label,

@@ -12,7 +12,7 @@ from offbeat.envs.copies import Description, open_copies
 from offbeat.envs.tasks import TASKS
 from offbeat.errors import InputError
 from offbeat.folder import read_json
-from offbeat.identity import digest
+from offbeat.identity import digest, file_digest
 from offbeat.names import find
 from offbeat.recipes.fingerprint import fingerprint
 from offbeat.recipes.overrides import RunSettings
@@ -48,10 +48,18 @@ class Job:
     offer: tuple[Path, list[str]] | None = None
     """Where to leave its trace, by which later runs of any study find it."""
     after: list["Job"] = field(default_factory=list)
+    code: tuple[str, str | None] | None = None
+    """What stood for the environment's code, and for its whole file, when the job was named."""
 
     @property
     def done(self) -> bool:
         return self.record is not None and self.record.exists()
+
+    def check_code(self) -> None:
+        """Workers read an environment's file themselves, so an edit would pass under the old code's name."""
+        env = self.task.env
+        if self.code and self.code[1] and _identity(env) != self.code[0] and file_digest(env) != self.code[1]:
+            raise InputError(f"{env} is not the code that this study began with: run the same command again.")
 
 
 @dataclass(frozen=True)
@@ -84,6 +92,7 @@ class _Setting:
     key: str
     trace: list[str]
     trunk: Online | None
+    code: tuple[str, str | None]
 
 
 def build_graph(
@@ -103,14 +112,16 @@ def build_graph(
                 key = digest(setting.world, setting.key, seed)
                 record = out / RECORDS / f"{key}-{task.episodes}.json"
                 title = f"{method.label} on {task.label}, seed {seed}"
-                job = Job(title, task, seed, setting.options, setting.plan.stages, out / RUNS / key, record)
+                stages, folder = setting.plan.stages, out / RUNS / key
+                job = Job(title, task, seed, setting.options, stages, folder, record, code=setting.code)
                 job = jobs.setdefault(record, job)
                 if (task.label, seed) in now:
                     groups[seed, setting.world][job] = setting
                 cells.append(Cell(task, method, seed, job))
             if task.label not in random:
                 record = out / RECORDS / f"random-{setting.world}-{task.episodes}.json"
-                job = Job(f"a random policy on {task.label}", task, 0, setting.options, record=record)
+                title = f"a random policy on {task.label}"
+                job = Job(title, task, 0, setting.options, record=record, code=setting.code)
                 random[task.label] = jobs.setdefault(record, job)
 
     pending = [job for job in dict.fromkeys(random[task] for task, _ in sorted(now)) if not job.done]
@@ -150,7 +161,8 @@ def _settler(task: Task) -> Callable[[Method], _Setting]:
             identity, _plain(task.env_args), resolved.situation.horizon, options.precision, monitoring
         )
         trace, trunk = sharing.trace(resolved.stages, spaces), sharing.trunk_of(resolved.stages[0], spaces)
-        return _Setting(resolved, options, world, digest(resolved.to_json()), trace, trunk)
+        code = identity, file_digest(task.env)
+        return _Setting(resolved, options, world, digest(resolved.to_json()), trace, trunk, code)
 
     return settle
 
@@ -230,7 +242,9 @@ def _trunk(family: Path, members: Sequence[Job], setting: _Setting) -> Job | Non
     stage, first = replace(setting.trunk, steps=max(marks), also_at=tuple(sorted(marks))), members[0]
     title = f"the shared {type(stage.learner).__name__} on {first.task.label}, seed {first.seed}"
     folder = family / digest(sorted(marks))
-    trunk = Job(title, first.task, first.seed, first.options, (stage,), folder, family=family)
+    trunk = Job(
+        title, first.task, first.seed, first.options, (stage,), folder, family=family, code=first.code
+    )
     for job in members:
         job.after = [trunk] if wanted[job] else []
     return trunk

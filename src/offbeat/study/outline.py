@@ -36,7 +36,7 @@ def outline(study: Study) -> dict[str, Any]:
 
 
 def _control(method: Method, controls: Sequence[Method]) -> list[str]:
-    """The first with the same budget, from the same place in a grid if there is one."""
-    equal = [other for other in controls if other.budget == method.budget]
+    """The first with the same budget and a task in common, from the same place in a grid if there is one."""
+    equal = [one for one in controls if one.budget == method.budget and set(one.tasks) & set(method.tasks)]
     equal.sort(key=lambda other: not set(other.variant.split()) <= set(method.variant.split()))
     return [other.label for other in equal[:1] if other is not method]

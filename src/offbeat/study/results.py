@@ -63,7 +63,10 @@ class Results:
 
     @property
     def failures(self) -> list[Outcome]:
-        return [outcome for outcome in self.outcomes if outcome.failure and outcome.record is None]
+        """Of runs, and then of random policies, without which a task has no normalised scale."""
+        failed = self.manifest.get("random_failures", {}).items()
+        random = [Outcome(task, RANDOM, 0, self.random[task], failure=failure) for task, failure in failed]
+        return [one for one in (*self.outcomes, *random) if one.failure and one.record is None]
 
     def scores(self) -> list[Score]:
         """A row for each finished run, after one for each task's random policy."""

@@ -76,6 +76,10 @@ class Study:
     paper_scale: str
 
 
+class _Inherited(dict[str, Any]):
+    """A method of the study that is extended, which may name tasks that have since been dropped."""
+
+
 def presets() -> dict[str, str]:
     """Each preset's name and title."""
     return {path.stem: _table(path)["title"] for path in sorted(PRESETS.glob("*.toml"))}
@@ -106,8 +110,11 @@ def _table(path: Path, seen: tuple[Path, ...] = ()) -> dict[str, Any]:
         raise InputError(f"{path.name} extends itself: remove its extends line.")
     table = read_toml(path)
     for method in _tables("method", table.get("method", [])):
-        if isinstance(recipe := method.get("recipe"), str) and recipe.lower().endswith(".toml"):
-            method["recipe"] = str(path.parent / recipe)
+        if _is_named(recipe := method.get("recipe")):
+            method["recipe"] = [
+                str(path.parent / name) if name.lower().endswith(".toml") else name
+                for name in _listed(recipe)
+            ]
     return _extended(table, path.parent, (*seen, path))
 
 
@@ -116,9 +123,18 @@ def _extended(table: Mapping[str, Any], folder: Path, seen: tuple[Path, ...] = (
     if "extends" not in table:
         return dict(table)
     base = _table(_locate(read("extends", table["extends"], str), folder), seen)
-    methods = [*base.get("method", []), *_tables("method", table.get("method", []))]
+    methods = [*map(_Inherited, base.get("method", [])), *_tables("method", table.get("method", []))]
     settings = _dotted("settings", base.get("settings", {})) | _dotted("settings", table.get("settings", {}))
-    return {**base, **table, "method": methods, "settings": settings}
+    merged = {**base, **table, "method": methods, "settings": settings}
+    if table.get("tasks") and base.get("tasks"):
+        merged["tasks"] = [_as_defined(entry, _listed(base["tasks"])) for entry in _listed(table["tasks"])]
+    return merged
+
+
+def _as_defined(name: Any, tasks: Sequence[Any]) -> Any:
+    """The table that defines this task, with its arguments and reference, or else the name itself."""
+    tables = (task for task in tasks if isinstance(task, Mapping))
+    return next((task for task in tables if task.get("label", task.get("env")) == name), name)
 
 
 def _study(name: str, table: Mapping[str, Any]) -> Study:
@@ -131,11 +147,9 @@ def _study(name: str, table: Mapping[str, Any]) -> Study:
     task_labels, method_labels = _labels("task", tasks), _labels("method", methods)
     if RANDOM in method_labels:
         raise InputError(f"{RANDOM!r} stands for the random policy: give the method another label.")
-    # A study that extends another may have dropped tasks for which that one has values.
-    published = () if "extends" in table else (label for method in methods for label in method.paper)
-    for named in (*(task.reference for task in tasks), *published):
-        if named not in task_labels:
-            raise unknown("task", named, task_labels)
+    for task in tasks:
+        if task.reference not in task_labels:
+            raise InputError(f"{task.label} is normalised by the task {task.reference!r}: add it to tasks.")
     for label in (table.get("reference"), *(label for method in methods for label in method.versus)):
         if label is not None and label not in method_labels:
             raise unknown("method", str(label), method_labels)
@@ -173,7 +187,7 @@ def _tasks(entry: Any, study: Mapping[str, Any]) -> Iterator[Task]:
             read("episodes", given.get("episodes", 20), Positive[int]),
             read("monitor", given.get("monitor", MONITOR), Count) or None,
             read("monitor_episodes", given.get("monitor_episodes", 5), Positive[int]),
-            read("paper_random", entry.get("paper_random", ()), tuple[float, ...]),
+            _published("paper_random", entry.get("paper_random", ())),
         )
 
 
@@ -183,25 +197,44 @@ def _methods(entry: Mapping[str, Any], study: Mapping[str, Any], tasks: Sequence
     for key in ("recipe", "budget"):
         if key not in given:
             raise InputError(f"A [[method]] has no {key}: add one.")
-    recipe = given["recipe"]
-    default = Path(recipe).stem if isinstance(recipe, str | Path) else "custom"
-    name = read("a method's label", entry.get("label", default), str)
     settings = _dotted("settings", study.get("settings", {})) | _dotted("settings", entry.get("settings", {}))
+    strict, labels = not isinstance(entry, _Inherited), [task.label for task in tasks]
     paper = {
-        task: read(f"the paper's value for {task}", value, tuple[float, ...])
+        task: _published(f"the paper's value for {task}", value)
         for task, value in _mapping("paper", entry.get("paper", {})).items()
     }
+    if strict:
+        _check_keys("task", paper, labels)
+    seeds, own = _seeds(given.get("seeds", 3)), chosen_tasks(entry.get("tasks"), tasks, strict)
+    versus = tuple(_listed(entry["versus"])) if "versus" in entry else ()
     budgets = [read("budget", budget, Positive[int]) for budget in _listed(given["budget"])]
-    for budget, (variant, chosen) in itertools.product(budgets, list(_grid(settings))):
-        at = (
-            f"@{steps_text(budget)}"
-            if len(budgets) > 1 or ("budget" in entry and "label" not in entry)
-            else ""
-        )
-        seeds, own = _seeds(given.get("seeds", 3)), chosen_tasks(entry.get("tasks"), tasks)
+    show_budget = len(budgets) > 1 or ("budget" in entry and "label" not in entry)
+    grid = itertools.product(_recipes(entry), budgets, _grid(settings))
+    for (name, recipe), budget, (variant, chosen) in grid:
+        at = f"@{steps_text(budget)}" if show_budget else ""
         label = f"{name}{at} {variant}".rstrip()
-        versus = tuple(_listed(entry["versus"])) if "versus" in entry else ()
         yield Method(label, recipe, budget, chosen, variant, seeds, own, versus, paper)
+
+
+def _recipes(entry: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Each with its name. A list of names is a grid, and any other list is one recipe's stages."""
+    named = _is_named(entry["recipe"])
+    recipes = _listed(entry["recipe"]) if named else [entry["recipe"]]
+    for recipe in recipes:
+        default = Path(recipe).stem if named else "custom"
+        label = read("a method's label", entry.get("label", default), str)
+        yield f"{label} {default}" if "label" in entry and len(recipes) > 1 else label, recipe
+
+
+def _is_named(recipe: Any) -> bool:
+    return all(isinstance(item, str | Path) for item in _listed(recipe))
+
+
+def _published(name: str, value: Any) -> tuple[float, ...]:
+    numbers: tuple[float, ...] = read(name, value, tuple[float, ...])
+    if len(numbers) > 2 or min(numbers[1:], default=0) < 0:
+        raise InputError(f"{name} must be a mean, or a mean and its standard error, not {value!r:.60}.")
+    return numbers
 
 
 def steps_text(steps: int) -> str:
@@ -214,11 +247,11 @@ def _seeds(seeds: Any) -> tuple[int, ...]:
     return tuple(range(read("seeds", seeds, Positive[int])))
 
 
-def chosen_tasks(names: Any, tasks: Sequence[Task]) -> tuple[str, ...]:
+def chosen_tasks(names: Any, tasks: Sequence[Task], strict: bool = True) -> tuple[str, ...]:
     known = [name for task in tasks for name in (task.name, task.label)]
     names = known if names is None else _listed(names)
     for name in names:
-        if name not in known:
+        if strict and name not in known:
             raise unknown("task", str(name), known)
     return tuple(task.label for task in tasks if task.name in names or task.label in names)
 
@@ -276,6 +309,8 @@ def _check_keys(what: str, table: Mapping[str, Any], known: Sequence[str]) -> No
 def _labels(what: str, things: Sequence[Task | Method]) -> list[str]:
     labels = [thing.label for thing in things]
     for label in labels:
+        if not label.strip():
+            raise InputError(f"A {what}'s label is empty: fill it, or leave it out.")
         if labels.count(label) > 1:
             raise InputError(f"Two {what}s are called {label!r}: give one of them a label.")
     return labels

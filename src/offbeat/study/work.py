@@ -37,6 +37,7 @@ def work(pickled: bytes) -> str | None:
 
 
 def _do(job: Job) -> None:
+    job.check_code()
     if job.folder is None:
         assert job.record is not None
         write_json(job.record, random_record(job.task, job.options.horizon))
@@ -52,6 +53,7 @@ def _do(job: Job) -> None:
             write_json(job.offer[0], {"trace": job.offer[1]})
         if job.record is not None:
             record = run_record(run, job.task, job.options.horizon)
+            job.check_code()  # scoring read the file again
             write_json(job.record, {**record, "seconds": time.monotonic() - began})
 
 
@@ -75,7 +77,9 @@ def _run(job: Job, folder: Path) -> Run:
 
     if not (folder / _FORKED).exists():
         _fork(job, folder, go)
-    elif not Run(folder).finished:
+    elif Run(folder).finished:
+        return Run(folder)  # `train` would refuse it after any edit to the environment's file
+    else:
         fork.retake_cut_episode(folder, [steps_of(stage) for stage in job.stages])
     return go()
 

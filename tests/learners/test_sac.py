@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
@@ -48,6 +50,14 @@ def test_update_matches_the_worked_one(log_std_shift):
     state, batch = ref.midway(LEARNER), ref.make_batch()
     state.policy.weights.layers[-1].bias[-1] += log_std_shift
     ref.assert_close(update(state, batch, ref.KEY), worked_update(ref.double(state), ref.double(batch)))
+
+
+def test_imitation_adds_the_distance_from_the_logged_actions():
+    state, batch = ref.midway(LEARNER), ref.make_batch()
+    plain = update(state, batch, ref.KEY)[1]["policy_loss"]
+    imitating = jax.jit(replace(LEARNER, imitation=3.0).update)(state, batch, ref.KEY)[1]["policy_loss"]
+    distances = ((LEARNER.actor(state).act(batch.observation) - batch.action) ** 2).sum(-1)
+    assert imitating - plain == pytest.approx(3 * distances.mean(), rel=1e-4)
 
 
 def test_starts_as_the_reference_does():

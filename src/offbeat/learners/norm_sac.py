@@ -9,6 +9,7 @@ from jax import Array
 from offbeat.data.replay import Batch, Needs
 from offbeat.learners.base import Learner, Metrics, Saved, Setup
 from offbeat.learners.sac import SAC, SACState
+from offbeat.learners.sized import NonNegative
 from offbeat.nets.adam import polyak
 from offbeat.nets.mlp import MLP
 from offbeat.nets.scales import Scales
@@ -35,6 +36,7 @@ class NormSAC(Learner):
     target_entropy: float = -0.5
     layer_norm: bool = True
     policy_share: Share = 0.5
+    imitation: NonNegative = 0.0
     n_step: Positive[int] = 3
     """How many steps' rewards a target adds up before it trusts the critics."""
     average_rate: Share = 0.005

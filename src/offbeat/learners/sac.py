@@ -9,6 +9,7 @@ from jax import Array
 
 from offbeat.data.replay import Batch
 from offbeat.learners.base import Learner, Metrics, Setup
+from offbeat.learners.sized import NonNegative
 from offbeat.nets.adam import Trained, polyak
 from offbeat.nets.critics import Critics, least_value, td_loss
 from offbeat.nets.distributions import tanh_gaussian
@@ -41,6 +42,8 @@ class SAC(Learner):
     """In the critics' hidden layers."""
     policy_share: Share = 1.0
     """The share of each batch that the policy learns from. Less is faster."""
+    imitation: NonNegative = 0.0
+    """The weight of the policy's squared distance from the logged actions, for learning offline."""
 
     def init(self, key: Array, setup: Setup) -> SACState:
         policy_key, critic_key = jax.random.split(key)
@@ -58,12 +61,16 @@ class SAC(Learner):
             lambda critics: td_loss(critics, batch.observation, batch.action, target), self.learning_rate
         )
         some = slice(max(1, round(self.policy_share * len(noise))))
-        policy, policy_loss, entropy = state.policy.minimise(
-            lambda policy: soft_policy_loss(
-                policy, critics.weights, batch.observation[some], noise[some], temperature
-            ),
-            self.learning_rate,
-        )
+        observation, logged = batch.observation[some], batch.action[some]
+
+        def loss(policy: MLP) -> tuple[Array, Array]:
+            soft, entropy = soft_policy_loss(policy, critics.weights, observation, noise[some], temperature)
+            if not self.imitation:
+                return soft, entropy
+            action = jnp.tanh(policy(observation)[:, : logged.shape[1]])
+            return soft + self.imitation * ((action - logged) ** 2).sum(-1).mean(), entropy
+
+        policy, policy_loss, entropy = state.policy.minimise(loss, self.learning_rate)
         excess = entropy - self.target_entropy * batch.action.shape[-1]
         log_temperature = state.log_temperature.step(temperature * excess, self.learning_rate)
 

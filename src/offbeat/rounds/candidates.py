@@ -19,6 +19,7 @@ from offbeat.learners.bcq import BCQ
 from offbeat.learners.crr import CRR
 from offbeat.learners.discrete_cql import DiscreteCQL
 from offbeat.learners.iql import IQL
+from offbeat.learners.sac import SAC
 from offbeat.learners.trainer import Trainer, make_setup
 from offbeat.policy.frozen import Policy
 from offbeat.recipes.parts import build
@@ -30,6 +31,7 @@ from offbeat.verdict.proposals import propose
 from offbeat.verdict.rehearsal import Rehearsal
 
 FEWEST_UPDATES, MOST_UPDATES = 8000, 25_000
+_SAC_UPDATES = 10_000
 _AVERAGED = 21
 """A candidate is the mean of this many sets of weights, from the last fifth of its updates."""
 _LARGE = 20_000
@@ -49,11 +51,13 @@ def choose(data: Dataset, learner: Any) -> list[Offline]:
     # A few good episodes among many poor ones are lost unless they are drawn more often.
     sampler = by_return if rpsv(returns) > 0.6 * returns.var() else Sampler()
     width = 256 if data.num_steps >= _LARGE else 64
-    iql: dict[str, Any] = {"hidden": (width, width), "learning_rate": 1e-3, "target_rate": 0.02}
+    quick: dict[str, Any] = {"hidden": (width, width), "learning_rate": 1e-3, "target_rate": 0.02}
     usual: list[Learner] = (
         [
-            IQL(**iql, reward_scale=1.0),
-            IQL(**iql, reward_scale=1.0, expectile=0.85, inverse_temperature=10.0),
+            IQL(**quick, reward_scale=1.0),
+            IQL(**quick, reward_scale=1.0, expectile=0.85, inverse_temperature=10.0),
+            # Following the critics' slope gets much further from poor logs than weighing their actions.
+            SAC(**quick, layer_norm=True, initial_temperature=0.1, batch_size=128, imitation=5.0),
         ]
         if kind == "continuous"
         else [DiscreteCQL(), BCQ(), CRR()]
@@ -68,7 +72,10 @@ def choose(data: Dataset, learner: Any) -> list[Offline]:
         ours = [one for one in usual if isinstance(learner, str) and type(one) is type(built)]
         pairs = [(one, sampler) for one in ours or [built]]
     snapshots = 1 if len(pairs) > 1 else 2
-    return [Offline(one, updates=updates, sampler=sampler, snapshots=snapshots) for one, sampler in pairs]
+    return [
+        Offline(one, updates=_SAC_UPDATES if type(one) is SAC else updates, sampler=how, snapshots=snapshots)
+        for one, how in pairs
+    ]
 
 
 def check(learner: Learner, kind: str) -> None:

@@ -146,3 +146,19 @@ def test_a_bad_step_is_refused_and_cuts_the_episode(plant, out, observation, rew
         with pytest.raises(InputError, match="call reset first"):
             agent.step(observe(1), 0)
     assert load_dataset(out).lengths.tolist() == [1]
+
+
+def test_a_damaged_log_is_named_and_keeps_no_service_from_starting(plant, out):
+    with deploy(plant, out) as agent:
+        drive(agent, 1)
+    next(out.glob("*/reward.bin")).write_bytes(b"")
+    with pytest.warns(UserWarning, match=r"reward\.bin is damaged"), deploy(plant, out) as agent:
+        drive(agent, 1)
+
+
+def test_a_damaged_policy_is_never_put_back_in_service(plant):
+    Rounds(plant).restore(0)
+    (plant / "rounds" / "1" / "policy").write_bytes(b"")
+    with pytest.raises(InputError, match="damaged"):
+        Rounds(plant).restore(1)
+    assert Rounds(plant).in_service is None

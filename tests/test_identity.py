@@ -1,6 +1,5 @@
 """No silent overwrite."""
 
-import json
 from dataclasses import replace
 
 import pytest
@@ -10,6 +9,7 @@ from toys import Slide, policy_bytes, slide
 
 import offbeat
 from offbeat import Online
+from offbeat.folder import read_json, write_json
 from offbeat.recipes import named
 
 ARGUMENTS = {"env": slide, "budget": 300, "recipe": "sac", "settings": tiny("sac")}
@@ -70,9 +70,9 @@ def test_a_run_keeps_its_plan_when_its_recipe_changes(out, monkeypatch):
 def test_a_stored_plan_cannot_name_code(out, tmp_path):
     offbeat.train(out=out, on_event=lambda event: event.spent < 100, **ARGUMENTS)
     (tmp_path / "trap.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
-    header = json.loads((out / "run.json").read_text())
+    header = read_json(out / "run.json")
     header["plan"][0]["learner"]["type"] = f"{tmp_path / 'trap.py'}:Learner"
-    (out / "run.json").write_text(json.dumps(header))
+    write_json(out / "run.json", header)
     with pytest.raises(offbeat.InputError, match="holds a run with"):
         offbeat.train(out=out, **ARGUMENTS)
     assert not (tmp_path / "ran").exists()

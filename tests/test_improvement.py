@@ -8,7 +8,7 @@ from logs import DISCRETE, QUICK, drive, logged, quick, steer, switch, true_retu
 import offbeat
 from offbeat import InputError, RunError
 from offbeat.cli import main
-from offbeat.folder import locked
+from offbeat.folder import locked, read_json, write_json
 from offbeat.rounds.folder import Rounds
 from offbeat.summary import number
 
@@ -89,7 +89,7 @@ def test_a_kill_leaves_nothing_half_done(plant, monkeypatch):
         raise KeyboardInterrupt
 
     record = plant / "rounds" / "1" / "round.json"
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"settled": False}))
+    write_json(record, read_json(record) | {"settled": False})
     (plant / "policy").unlink()
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("offbeat.data.journal.Journal.flush", killed)

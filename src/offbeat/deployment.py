@@ -22,6 +22,7 @@ from offbeat.errors import InputError
 from offbeat.evaluation import guard_for
 from offbeat.explorers.base import Explorer, Probe
 from offbeat.explorers.uniform import Random
+from offbeat.folder import DamagedFileError
 from offbeat.policy.frozen import Policy, load_policy
 from offbeat.policy.players import AnyPolicy, Player, as_policy, for_episode
 from offbeat.rounds.folder import DATA, HEADER, Rounds, version
@@ -204,9 +205,9 @@ class Agent:
 
     def close(self) -> None:
         with self._lock:
-            if self._journal is not None:
-                self._journal.flush()
-            self._journal = None
+            journal, self._journal = self._journal, None
+            if journal is not None:
+                journal.flush()
 
     def __enter__(self) -> "Agent":
         return self
@@ -273,7 +274,11 @@ class Agent:
     def _earlier_good_episodes(self, log: Path) -> int:
         count = 0
         for header in log.glob(f"*/{journals.HEADER}"):
-            data = Dataset(Journal(header.parent))
+            try:
+                data = Dataset(Journal(header.parent))
+            except DamagedFileError as error:  # an old log must not keep a service from starting
+                warnings.warn(str(error), stacklevel=1)
+                continue
             data.spaces.check_fits(self.spaces, f"The log in {header.parent}", "the policy")
             if self._service.bar is not None and data.num_steps:
                 recent = np.array([note.get("round") == self._service.rounds for note in data.notes])

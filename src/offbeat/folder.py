@@ -2,6 +2,7 @@
 
 import json
 import os
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,7 +20,13 @@ FORMAT = 1
 
 class DamagedFileError(InputError):
     def __init__(self, path: Path, cause: object) -> None:
-        super().__init__(f"{path} is damaged, or is not a file of offbeat's ({cause}).")
+        super().__init__(
+            f"{path} is damaged, or is not a file of offbeat's ({cause}): restore it from a copy, or see "
+            "the table of repairs in docs/formats.md."
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return InputError, self.args  # a factory may raise it in a process of its own
 
 
 @contextmanager
@@ -68,12 +75,12 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    write_bytes(path, json.dumps({"format": FORMAT, **content}, indent=1).encode() + b"\n")
+    write_bytes(path, json.dumps(_summed({"format": FORMAT, **content}, {}), indent=1).encode() + b"\n")
 
 
 def read_json(path: Path) -> dict[str, Any]:
     try:
-        return _versioned(path, path.read_bytes())
+        return _versioned(path, path.read_bytes(), {})
     except OSError as error:
         raise DamagedFileError(path, error.strerror) from error
 
@@ -81,40 +88,64 @@ def read_json(path: Path) -> dict[str, Any]:
 def write_arrays(path: Path, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
     """One safetensors file, with `header` as JSON in its metadata."""
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    metadata = {"offbeat": json.dumps({"format": FORMAT, **header})}
+    metadata = {"offbeat": json.dumps(_summed({"format": FORMAT, **header}, contiguous))}
     write_bytes(path, safetensors.numpy.save(contiguous, metadata))
 
 
 def read_arrays(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     try:
         with safetensors.safe_open(path, "numpy") as file:
-            header = _versioned(path, (file.metadata() or {}).get("offbeat", ""))
-            return header, {name: file.get_tensor(name) for name in file.offset_keys()}
+            text = (file.metadata() or {}).get("offbeat", "")
+            arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
     except (safetensors.SafetensorError, OSError) as error:
         raise DamagedFileError(path, error) from error
+    return _versioned(path, text, arrays), arrays
 
 
-def append_line(path: Path, content: Mapping[str, Any]) -> None:
-    """Add one line of JSON. It opens with its newline, so a line that was torn spoils no later one."""
+def append_line(path: Path, *contents: Mapping[str, Any]) -> None:
+    """Add a line of JSON for each. It opens with its newline, so a line that was torn spoils no later one."""
     with writing(path), path.open("ab") as file:
-        file.write(b"\n" + json.dumps(content).encode())
+        file.writelines(b"\n" + json.dumps(_summed(content, {})).encode() for content in contents)
 
 
 def read_lines(path: Path) -> Iterator[dict[str, Any]]:
     """The lines that `append_line` finished."""
     for line in path.read_bytes().splitlines() if path.exists() else ():
         try:
-            yield json.loads(line)
+            content = json.loads(line.decode())
         except ValueError:
             continue
+        if isinstance(content, dict):
+            yield _verified(path, content, {})
 
 
-def _versioned(path: Path, text: str | bytes) -> dict[str, Any]:
+def _checksum(content: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> int:
+    """Of the values and not the text, so that other line ends or indents do no harm."""
+    value = zlib.crc32(json.dumps(content).encode())
+    for name, array in sorted(arrays.items()):
+        value = zlib.crc32(f"{name} {array.dtype.name} {list(array.shape)}".encode(), value)
+        value = zlib.crc32(array.reshape(-1).view(np.uint8).data, value)
+    return value
+
+
+def _summed(content: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    return {**content, "checksum": _checksum(content, arrays)}
+
+
+def _verified(path: Path, content: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """Without its checksum. What another program wrote, or a user edited on purpose, need not have one."""
+    if (stored := content.pop("checksum", None)) is not None and stored != _checksum(content, arrays):
+        raise DamagedFileError(path, "its checksum does not match")
+    return content
+
+
+def _versioned(path: Path, text: str | bytes, arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
     try:
         content = json.loads(text)
-        newer = content.pop("format") > FORMAT
+        newer = content["format"] > FORMAT
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise DamagedFileError(path, "it has no format version") from error
     if newer:
         raise InputError(f"{path} was written by a newer offbeat: upgrade to open it.")
+    del _verified(path, content, arrays)["format"]
     return content

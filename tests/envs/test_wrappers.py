@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from offbeat.envs.copies import Description
 from offbeat.envs.wrappers import AccumulateReward
 from offbeat.errors import InputError
 
@@ -57,3 +58,11 @@ def test_returns_are_unchanged(rewards, period):
 def test_a_period_is_a_positive_whole_number(period):
     with pytest.raises(InputError, match="whole number of steps"):
         AccumulateReward(Scripted([1]), period)
+
+
+def test_stacked_frames_are_found_under_the_wrappers_that_make_adds():
+    def stacked():
+        return gymnasium.wrappers.FrameStackObservation(gymnasium.make("CartPole-v1").unwrapped, 3)
+
+    env = gymnasium.make(gymnasium.envs.registration.EnvSpec("Stacked", stacked, max_episode_steps=9))
+    assert Description.of(gymnasium.wrappers.RecordEpisodeStatistics(env)).frames == 3

@@ -137,6 +137,14 @@ def test_the_model_refuses_what_the_policy_refuses(space, bad, tmp_path):
         model.run(None, {"observation": bad})
 
 
+def test_the_model_gives_no_nan_action(tmp_path):
+    overflowing = Standardise(np.float32([0, 0, 0]), np.float32([1e-3] * 3))
+    actor = Gaussian((overflowing, Dense(np.float32([[1], [-1], [0]]), np.float32([0]))))
+    model = session(Policy(Spaces(VECTOR, Box(-1, 1)), actor), tmp_path)
+    with pytest.raises(Exception, match="gives_a_NaN_action"):
+        model.run(None, {"observation": np.full((1, 3), 3e38, np.float32)})
+
+
 def test_the_command_exports_and_spares_other_files(tmp_path):
     policy = plain(Spaces(VECTOR, Discrete(2)))
     policy.save(tmp_path / "policy")

@@ -113,8 +113,7 @@ class Dataset:
         source = self.rows_with_resets()
         start, first = table.size, len(table.notes)
         table.reserve(len(source))
-        for offset, notes in enumerate(self.notes):
-            table.note(first + offset, **{"purpose": "given"} | notes | facts)
+        table.note_each(first, [{"purpose": "given"} | notes | facts for notes in self.notes])
         stacked = table.spaces.frames > 1
         if stacked and self.spaces.frames != table.spaces.frames:
             raise InputError("The environment stacks its frames, and the data was not recorded that way.")
@@ -126,8 +125,10 @@ class Dataset:
                 column[into] = array[:, -1] if stacked else array
         into = slice(start, start + len(source))
         table.episode[into] = first + np.repeat(np.arange(len(self.ids)), self.lengths + 1)
-        for name in ("action", "reward", "score", "flags"):
+        for name in ("action", "reward", "score"):
             table.columns[name][into] = self.steps.columns[name][source]
+        # One by one and in order, which a slice does not promise, so that a kill leaves no gap.
+        table.flags.put(np.arange(into.start, into.stop), self.steps.flags[source])
         table.size += len(source)
         table.link(start)
 
@@ -136,8 +137,8 @@ class Dataset:
         if Path(folder).exists() and any(Path(folder).iterdir()):
             raise InputError(f"{folder} is not empty: choose a new folder for the dataset.")
         journal = Journal(Path(folder), self.spaces)
-        self.copy_to(journal)
-        journal.flush()
+        with journal.closed_to_readers():
+            self.copy_to(journal)
 
     @classmethod
     def from_arrays(

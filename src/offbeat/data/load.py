@@ -9,7 +9,7 @@ from offbeat.data.dataset import Dataset
 from offbeat.data.formats import arrays, files
 from offbeat.data.formats.minari import read_minari
 from offbeat.data.formats.table import Table, find
-from offbeat.data.journal import HEADER, Journal
+from offbeat.data.journal import Journal
 from offbeat.data.loaded import LoadedDataset
 from offbeat.data.logs.options import Options
 from offbeat.data.logs.read import read_log
@@ -92,7 +92,7 @@ def _is_record(source: Any) -> bool:
 
 
 def _open_folder(folder: Path) -> Dataset:
-    if not (folder / HEADER).is_file():
+    if not files.is_journal(folder):
         return read_minari(folder)
     journal = Journal(folder)
     journal.notes = [{"source": str(folder)} | notes for notes in journal.notes]

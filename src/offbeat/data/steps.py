@@ -87,10 +87,15 @@ class Steps:
 
     def note(self, episode: int, **facts: Any) -> None:
         """Add to what is known of an episode; the next unused number starts one."""
-        if episode == len(self.notes):
-            self.notes.append(facts)
-        else:
-            self.notes[episode] = self.notes[episode] | facts
+        self.note_each(episode, [facts])
+
+    def note_each(self, first: int, facts: Sequence[dict[str, Any]]) -> None:
+        """`note` for the episodes from `first` on."""
+        for episode, new in enumerate(facts, first):
+            if episode == len(self.notes):
+                self.notes.append(new)
+            else:
+                self.notes[episode] = self.notes[episode] | new
 
     def start(self, observation: Sequence[np.ndarray], **facts: Any) -> int:
         """Open an episode at its first observation, and return that row."""

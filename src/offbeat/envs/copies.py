@@ -222,11 +222,13 @@ def _call_factory(make: Callable[..., gymnasium.Env], env_args: Mapping[str, Any
 
 def _frames(env: gymnasium.Env) -> int:
     """How many frames an observation stacks, if that is the last thing done to it and starts by repeating."""
-    passing = (gymnasium.wrappers.TimeLimit, gymnasium.RewardWrapper, gymnasium.ActionWrapper)
-    while isinstance(env, passing):
+    wrappers = gymnasium.wrappers
+    from_make = wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker
+    passing = wrappers.RecordEpisodeStatistics, gymnasium.RewardWrapper, gymnasium.ActionWrapper
+    while isinstance(env, (*from_make, *passing, AccumulateReward)):
         env = env.env
-    if isinstance(env, gymnasium.wrappers.FrameStackObservation) and env.padding_type == "reset":
-        return env.stack_size if isinstance(env.observation_space, gymnasium.spaces.Box) else 1
+    if isinstance(env, wrappers.FrameStackObservation) and env.padding_type == "reset":
+        return int(env.stack_size) if isinstance(env.observation_space, gymnasium.spaces.Box) else 1
     return 1
 
 

@@ -151,10 +151,9 @@ def _features(g: Graph, leaf: Leaf) -> str:
     return g("Concat", *parts, axis=1)
 
 
-def _refuse_nan(g: Graph, x: str) -> str:
+def _refuse_nan(g: Graph, x: str, name: str) -> str:
     """`x`, unless it holds NaN or infinity. ONNX cannot raise, but an index out of range stops a runtime."""
     bad = g("ReduceMax", g.cast(g("Or", g("IsNaN", x), g("IsInf", x)), np.float32), axes=[1])
-    name = "the_observation_holds_NaN_infinity_or_an_unknown_label"
     return g("Add", x, g("Gather", _floats([0]), g.cast(bad, np.int64), name=name))
 
 
@@ -162,6 +161,7 @@ def _decode(g: Graph, spaces: Spaces, x: str) -> str:
     action = spaces.action
     if not isinstance(action, ContinuousActions):
         return g("Gather", action.table, x, axis=0)
+    x = _refuse_nan(g, x, "the_observation_is_too_large_and_gives_a_NaN_action")
     x = g("Add", g("Mul", g.cast(x, np.float64), action.radius), action.centre)
     x = g("Min", g("Max", x, action.low), action.high)
     x = x if action.leaf.dtype.kind == "f" else g("Round", x)
@@ -170,7 +170,8 @@ def _decode(g: Graph, spaces: Spaces, x: str) -> str:
 
 def export(spaces: Spaces, actor: actors.Actor, guarded: bool, path: Path) -> None:
     g, helper, leaves, action = Graph(), onnx.helper, spaces.observation.leaves, spaces.action.leaf
-    features = _refuse_nan(g, g("Concat", *(_features(g, leaf) for leaf in leaves), axis=1))
+    features = g("Concat", *(_features(g, leaf) for leaf in leaves), axis=1)
+    features = _refuse_nan(g, features, "the_observation_holds_NaN_infinity_or_an_unknown_label")
     decoded = _decode(g, spaces, EXPORTERS[type(actor)](g, actor, features))
     g.nodes.append(helper.make_node("Identity", [decoded], ["action"]))
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from offbeat.errors import InputError
-from offbeat.folder import locked, read_json, write_bytes, write_json, writing
+from offbeat.folder import locked, read_arrays, read_json, write_bytes, write_json, writing
 from offbeat.policy.frozen import Policy, load_policy
 from offbeat.settings import Count, read
 from offbeat.spaces import Spaces
@@ -105,10 +105,9 @@ class Rounds:
     @property
     def all(self) -> list[Round]:
         """The finished rounds, the first one first."""
-        found: list[Round] = []
-        while (self.place(len(found) + 1) / RECORD).exists():
-            found.append(Round(self.place(len(found) + 1)))
-        return found
+        names = (path.parent.name for path in self.folder.glob(f"{ROUNDS}/*/{RECORD}"))
+        last = max((int(name) for name in names if name.isdecimal()), default=0)
+        return [Round(self.place(number)) for number in range(1, last + 1)]
 
     def place(self, number: int) -> Path:
         return self.folder / ROUNDS / str(number)
@@ -118,12 +117,13 @@ class Rounds:
         """The round whose policy is in service, or None while the user's own controller is."""
         if not (self.folder / POLICY).exists():
             return None
-        serving = (self.folder / POLICY).read_bytes()
+        serving = _checked_policy(self.folder)
         for past in reversed(self.all):
-            if past.verdict == "better" and (past.folder / POLICY).read_bytes() == serving:
+            if past.verdict == "better" and _checked_policy(past.folder) == serving:
                 return past.number
         raise InputError(
-            f"{self.folder / POLICY} is not the policy of a round that won: delete it, or restore a round."
+            f"{self.folder / POLICY} is not the policy of a round whose {RECORD} says that it won: "
+            "delete it, or restore a round."
         )
 
     def restore(self, number: int) -> None:
@@ -157,7 +157,12 @@ class Rounds:
 
     def _serve(self, number: int) -> None:
         if number:
-            write_bytes(self.folder / POLICY, (self.place(number) / POLICY).read_bytes())
+            write_bytes(self.folder / POLICY, _checked_policy(self.place(number)))
         else:
             with writing(self.folder / POLICY):
                 (self.folder / POLICY).unlink(missing_ok=True)
+
+
+def _checked_policy(folder: Path) -> bytes:
+    read_arrays(folder / POLICY)
+    return (folder / POLICY).read_bytes()

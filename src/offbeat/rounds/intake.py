@@ -28,7 +28,8 @@ def split(journal: Journal) -> tuple[Dataset, Dataset]:
 
 def not_learned_from(data: Dataset, journal: Journal) -> Dataset:
     """The episodes of `data` that are not on the journal's training side."""
-    training = {note[key] for note in journal.notes if not note["held_out"] for key in ("digest", "head")}
+    learned = (note for note in journal.notes if not note.get("held_out", True))  # unless still arriving
+    training = {note[key] for note in learned for key in ("digest", "head")}
     training.discard(None)
     return data.select(
         np.array([training.isdisjoint((mark["digest"], mark["head"])) for mark in _marks(data)], bool)
@@ -72,8 +73,9 @@ def take_in(data: Dataset, journal: Journal) -> int:
     if fresh:
         first = len(journal.notes)
         data.select(fresh).copy_to(journal)
-        for offset, at in enumerate(fresh):
-            journal.note(first + offset, **{key: mark for key, mark in marks[at].items() if key != "start"})
+        for mark in marks:
+            del mark["start"]
+        journal.note_each(first, [marks[at] for at in fresh])
     return len(fresh)
 
 

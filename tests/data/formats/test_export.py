@@ -147,3 +147,15 @@ def test_we_load_what_minari_collects(tmp_path, monkeypatch, name):
     metadata = tmp_path / "toys/random-v0/data/metadata.json"
     metadata.write_text(metadata.read_text().replace('"action_space"', '"other"'))
     assert "does not state its spaces" in refusal("toys/random-v0")
+
+
+@pytest.mark.parametrize(
+    ("space", "to", "cause"),
+    [
+        (Dict(t=Box(0, 1), T=Box(0, 1)), "parquet", "differ only in case"),
+        (Dict({1: Box(0, 1)}), "minari", "name 1"),
+    ],
+)
+def test_names_that_a_format_would_change_are_refused(tmp_path, space, to, cause):
+    with pytest.raises(InputError, match=cause):
+        random_data(space, Discrete(2), 0).export(to, tmp_path / f"out.{to}")

@@ -193,3 +193,32 @@ def test_what_is_no_source_is_refused(tmp_path):
     assert "Cannot read a ndarray" in refusal(np.ones((3, 3)))
     assert "empty" in refusal([])
     assert '"obs" has 3 rows, and the others 2' in refusal(columns(step=[0, 1], obs=[1, 2, 3]))
+
+
+def test_parquet_names_that_duckdb_treats_specially_are_plain_columns(tmp_path):
+    query = "SELECT i AS zz, i + 20.5 AS Zq, [i, -i] AS pair, -i AS file_row_number, 1 AS action, 1 AS reward"
+    path = parquet(tmp_path / "log.parquet", f"{query} FROM range(3) r(i)")
+    path.write_bytes(path.read_bytes().replace(b"Zq", b"ZZ"))  # DuckDB cannot write such a pair of names
+    data = load_dataset(path, observation=["ZZ", "zz", "pair"])
+    assert data.episodes[0].observations[:3].tolist() == [[20.5, 0, 0, 0], [21.5, 1, 1, -1], [22.5, 2, 2, -2]]
+
+
+@pytest.mark.parametrize("kind", ["TIMESTAMP", "TIMESTAMP_NS"])
+def test_a_missing_time_in_parquet_is_an_empty_cell(tmp_path, kind):
+    time = f"CASE WHEN reward != 0.5 THEN timestamp::{kind} END AS timestamp"
+    path = parquet(tmp_path / "log.parquet", f"SELECT * REPLACE ({time}) FROM series")
+    assert 'row 3, column "timestamp": empty' in refusal(path)
+
+
+@pytest.mark.parametrize("name", ["log.parquet", "log.npz", "log.xlsx", "log.csv.gz", "log.jsonl", "log.h5"])
+def test_a_cut_file_is_refused_by_name(tmp_path, name):
+    path = tmp_path / name
+    if name == "log.h5":
+        with h5py.File(path, "w") as file:
+            file.update(columns(obs=np.arange(9.0)))
+    else:
+        WRITERS[name.split(".")[1]](path)
+    content = path.read_bytes()
+    for size in (0, 9, len(content) // 2, len(content) - 9):
+        path.write_bytes(content[:size])
+        assert name in refusal(path)

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+import zlib
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,9 @@ import numpy as np
 
 from offbeat.data.formats.table import TEXT, Cells, Table, flatten
 from offbeat.errors import InputError, require
+
+HDF5_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError)
+"""h5py maps the library's errors to all of these."""
 
 
 def read_arrays(source: str, arrays: Mapping[Any, Any]) -> Table:
@@ -63,7 +67,7 @@ def read_hdf5(path: Path) -> Table:
     try:
         with h5py.File(path, "r") as file:
             file.visititems(keep)
-    except OSError as error:
+    except HDF5_ERRORS as error:
         raise InputError(f"Cannot read {path} as HDF5 ({error}).") from error
     table = read_arrays(str(path), arrays)
     table.nested = {name for name in arrays if "." in name}
@@ -74,7 +78,9 @@ def read_npz(path: Path) -> Table:
     try:
         with np.load(path, allow_pickle=False) as file:
             arrays = dict(file)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise InputError(f"Cannot read {path}, which is cut or damaged ({error}): save it again.") from error
+    except (OSError, ValueError) as error:
         raise InputError(
             f"Cannot read {path}: save plain arrays of numbers or text with numpy.savez."
         ) from error
@@ -84,6 +90,8 @@ def read_npz(path: Path) -> Table:
 def as_cells(values: Any) -> np.ndarray:
     """Numbers and dates as they are, and anything else as text."""
     if isinstance(values, np.ma.MaskedArray):
+        if values.dtype.kind in "Mm":
+            return np.where(values.mask, np.array("NaT", values.dtype), values.data)
         values = values.astype(np.result_type(values, np.float32) if values.dtype.kind in "biuf" else object)
         values = values.filled(np.nan)
     try:

@@ -1,7 +1,6 @@
 """A dataset as another program's file."""
 
 import csv
-import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -44,7 +43,8 @@ def export(data: Dataset, to: str, path: Path, own: dict[str, Any]) -> None:
             partial = Path(scratch, path.name)
             if to == "minari":
                 write_minari(data, partial)
-                shutil.rmtree(path, ignore_errors=True)
+                if path.exists():
+                    path.rmdir()
             else:
                 columns, reading = _columns(data, own)
                 writers[to](columns, partial)
@@ -127,6 +127,10 @@ def _write_parquet(columns: Columns, path: Path) -> None:
 
     from offbeat.data.formats.parquet import connect, quoted
 
+    if len(set(map(str.lower, columns))) < len(columns):
+        raise InputError(
+            "DuckDB would rename columns whose names differ only in case: export to csv or minari."
+        )
     arrays, selected = {}, []
     parameters: dict[str, Any] = {"path": str(path.resolve())}
     for index, (name, values) in enumerate(columns.items()):

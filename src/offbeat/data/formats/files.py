@@ -8,7 +8,7 @@ from pathlib import Path
 
 from offbeat.data.formats import arrays, excel, minari, text
 from offbeat.data.formats.table import Table, natural
-from offbeat.data.journal import HEADER
+from offbeat.data.journal import FLAGS, HEADER, NOTES
 from offbeat.errors import InputError
 
 SIDECAR = ".offbeat.json"
@@ -70,14 +70,19 @@ def _walk(path: Path) -> Iterator[Path]:
         yield path
         return
     for folder in (path, path / "data"):
-        if (folder / HEADER).is_file() or _is_minari(folder):
+        if is_journal(folder) or _is_minari(folder):
             yield folder
             return
     for child in path.iterdir():
-        # A journal that is being created has its episodes' file, which is no log, before its header.
-        hidden = child.name.startswith((".", "~$", "__")) or (path / "flags.bin").exists()
+        # A journal that is being created may get its episodes' file, which is no log, as we look.
+        hidden = child.name.startswith((".", "~$", "__")) or (path / FLAGS).exists()
         if not hidden and (child.is_dir() or _suffix(child) in _FORMATS):
             yield from _walk(child)
+
+
+def is_journal(folder: Path) -> bool:
+    """Also one that has lost its header, so that this is reported and its steps are not passed over."""
+    return (folder / HEADER).is_file() or ((folder / NOTES).is_file() and (folder / FLAGS).is_file())
 
 
 def _is_minari(folder: Path) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from gymnasium.spaces import Dict, Discrete, MultiDiscrete, Tuple
 
 from offbeat.data.dataset import Dataset
+from offbeat.data.formats.arrays import HDF5_ERRORS
 from offbeat.data.steps import TRUNCATED, UNSEEN
 from offbeat.errors import InputError, require
 from offbeat.spaces import Labels, Leaf, Observations, Spaces
@@ -27,7 +29,7 @@ def read_minari(source: Any) -> Dataset:
         return _read(source.storage, list(source.episode_indices))
     except InputError:
         raise
-    except (OSError, ValueError, KeyError, ImportError, AssertionError) as error:
+    except (*HDF5_ERRORS, ImportError, AssertionError) as error:
         raise InputError(f"Cannot read {source} as a Minari dataset ({error}).") from error
 
 
@@ -61,6 +63,10 @@ def _read(storage: Any, chosen: list[int]) -> Dataset:
                 raise InputError("it does not have one more observation than it has actions and rewards")
         except InputError as error:
             raise InputError(f"{source}, episode {episode['id']}: {error}.") from error
+        if np.any(episode["terminations"][:-1]):
+            warnings.warn(
+                f"In {source}, terminations before an episode's last step are ignored.", stacklevel=1
+            )
         arrays = list(map(_from_stored, spaces.observation.leaves, arrays))
         observations.append([array[:, -1] for array in arrays] if spaces.frames > 1 else arrays)
         ends.append((episode["terminations"][-1], facts.get("unseen", False), facts.get("cut", False)))
@@ -118,10 +124,8 @@ def write_minari(data: Dataset, folder: Path) -> None:
 
 def _stored(space: Any) -> Any:
     if isinstance(space, Dict):
-        if odd := [key for key in space if "/" in str(key)]:
-            raise InputError(
-                f"Minari cannot store the name {odd[0]!r}: rename that column without its slash."
-            )
+        if odd := [key for key in space if not isinstance(key, str) or "/" in key or key in ("", ".")]:
+            raise InputError(f"Minari cannot store the name {odd[0]!r}: rename it to a word without a slash.")
         return Dict({key: _stored(part) for key, part in space.items()})
     if isinstance(space, Tuple):
         return Tuple(map(_stored, space))

@@ -1,6 +1,7 @@
 """Parquet, through DuckDB. A connection can reach only the files that it is given, and loads no extension."""
 
 import glob
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
@@ -42,20 +43,22 @@ def quoted(name: str) -> str:
 
 
 def read_parquet(connection: Connection, path: Path) -> Table:
-    with _reading(path) as source:
+    source = f"read_parquet({duckdb.ConstantExpression(_literal(path))}, hive_partitioning = false) AS log"
+    with _reading(path):
         log = connection.sql(f"FROM {source}")
-        parts = [
-            part
-            for name, kind in zip(log.columns, log.types, strict=True)
-            for part in _parts(name.strip(), quoted(name), kind)
-        ]
-        size, outer = len(log), set(map(str.strip, log.columns))
+        schema = connection.execute("SELECT name FROM parquet_schema(?)", [_literal(path)]).fetchall()
+        # DuckDB ignores case, and so calls the second of "t" and "T" "T_1".
+        names = [(name if (name,) in schema else re.sub(r"_\d+$", "", name)).strip() for name in log.columns]
+        parts = [part for at, name in enumerate(names) for part in _parts(name, f"c{at}", log.types[at])]
+        size = len(log)
     if not size:
         raise InputError(f"{path} holds no rows.")
-    columns = {
-        name: partial(_column, connection, path, size, f"log.{sql}", kind) for name, sql, kind in parts
-    }
-    return Table(str(path), size, dict(columns), lines=1, nested=set(columns) - outer)
+    # By position, as a column of the file could hide DuckDB's own `file_row_number`.
+    source += f"({', '.join(f'c{at}' for at in range(len(names)))})"
+    columns = {name: partial(_column, connection, path, source, size, sql, kind) for name, sql, kind in parts}
+    table = Table(str(path), size, dict(columns), lines=1, nested=set(columns) - set(names))
+    table.repeated = {name for name in names if names.count(name) > 1}
+    return table
 
 
 def _literal(path: Path) -> str:
@@ -63,10 +66,9 @@ def _literal(path: Path) -> str:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[str]:
-    """The file as the table `log`, in SQL."""
+def _reading(path: Path) -> Iterator[None]:
     try:
-        yield f"read_parquet({duckdb.ConstantExpression(_literal(path))}, hive_partitioning = false) AS log"
+        yield
     except duckdb.Error as error:
         raise InputError(f"Cannot read {path} as Parquet ({str(error).splitlines()[0]}).") from error
 
@@ -79,8 +81,8 @@ def _parts(name: str, sql: str, kind: Any) -> Iterator[tuple[str, str, Any]]:
         yield name, sql, kind
 
 
-def _column(connection: Connection, path: Path, size: int, sql: str, kind: Any) -> Cells:
-    with _reading(path) as source:
+def _column(connection: Connection, path: Path, source: str, size: int, sql: str, kind: Any) -> Cells:
+    with _reading(path):
         if kind.id in _LISTS:
             return _lists(connection, source, size, sql, kind)
         if kind.id in ("varchar", "enum", "uuid", "time", "blob"):

@@ -2,10 +2,13 @@
 
 It appends each score to results/paper_b-SIZE.csv as it arrives, and resumes from that file alone.
 It goes seed by seed, so a run that is cut short leaves a balanced table.
-The folders under .work only save time.
+The folders under .work only save time. Many of these commands may run at once: one that needs
+a run or a dataset that another is making waits for it.
 
 python benchmarks/paper_b.py [CHECK...]      run what is missing on MinAtar, then print the table
 python benchmarks/paper_b.py --seeds 1       only the first seed of each check
+python benchmarks/paper_b.py --seed 3        only that seed
+python benchmarks/paper_b.py --list          print the arguments that run each missing score alone
 python benchmarks/paper_b.py --size atari    the same on Atari, which is far beyond a small machine
 python benchmarks/paper_b.py --size smoke    a few steps of each check, to see that it runs
 python benchmarks/paper_b.py --table         print the table only
@@ -13,16 +16,19 @@ python benchmarks/paper_b.py --table         print the table only
 
 import argparse
 import csv
+import shlex
 import shutil
 import sys
 import time
 from collections import defaultdict
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock
 from pong_player import play
 
 import offbeat
@@ -48,9 +54,12 @@ class Size:
     """Enough for those 100."""
     updates: int = 30_000
     rounds: int = 5
+    epsilon: float = 0.2
+    """Of Figure 2's explorers. An early game of MinAtar's Breakout lasts only some 50 steps."""
     collect_steps: int = 200_000
+    select_episodes: int = 20
     select_steps: int = 500_000
-    """Five candidates' 20 episodes, if each ran to the time limit. Few do, and the rest is not spent."""
+    """Five candidates' episodes, if each ran to the time limit. Few do, and the rest is not spent."""
     cartpole_steps: int = 50_000
     pong_steps: int = 25_000
     hopper_steps: int = 50_000
@@ -68,6 +77,7 @@ SIZES = {
         early_steps=1_500_000,
         early_data_steps=300_000,
         updates=500_000,
+        epsilon=0.05,
         collect_steps=20_000_000,
         select_steps=675_000,
         pong_steps=250_000,
@@ -109,7 +119,9 @@ class Experiments:
             yield "table1", f"{game} {learner} {sampler}", 3, partial(self.table1, game, learner, sampler)
         for explorer in ("least-seen", "random", "thompson", "none"):
             yield "figure2", f"{breakout} {explorer}", 5, partial(self.figure2, breakout, explorer)
-        yield "pong", "scripted data", 1, self.pong
+        for learner in LEARNERS:
+            yield "pong", f"{learner} on scripted data", 1, partial(self.pong, learner)
+        yield "pong", "iorl from scripted data", 1, self.pong_round
         yield "hopper", "early SAC's data", 3, self.hopper
 
     def folder(self, *names):
@@ -120,8 +132,9 @@ class Experiments:
         return offbeat.evaluate(policy, env, episodes, seed=10_000 + 100 * seed).mean
 
     def rainbow(self, env, steps, seed):
-        out, settings = self.folder("rainbow", env, steps, seed), {"online.snapshots": SNAPSHOTS}
-        return offbeat.train(env, steps, "rainbow", seed, out, settings, keep_snapshots=True)
+        settings = {"online.snapshots": SNAPSHOTS}
+        with alone(self.folder("rainbow", env, steps, seed)) as out:
+            return offbeat.train(env, steps, "rainbow", seed, out, settings, keep_snapshots=True)
 
     def online(self, env, steps, seed):
         return [{"return": self.score(self.rainbow(env, steps, seed).policy, env, seed), "steps": steps}]
@@ -132,7 +145,11 @@ class Experiments:
             self.recorded(policy, game, self.size.steps_a_snapshot, policy.stem, SNAPSHOTS * seed + at, 0.01)
             for at, policy in enumerate(sorted(snapshots.glob("0-[0-9]*.policy")))
         ]
-        data = self.joined(parts, self.folder("mixed", game, seed))
+        return self.offline(
+            game, self.joined(parts, self.folder("mixed", game, seed)), learner, sampler, seed
+        )
+
+    def offline(self, game, data, learner, sampler, seed):
         images = [leaf.shape for leaf in data.spaces.observation.images]
         recipe = [Offline(LEARNERS[learner].for_images(images), updates=self.size.updates, sampler=sampler)]
         run = offbeat.train(game, 1, recipe, seed, self.folder(game, learner, sampler, seed), data=data)
@@ -141,16 +158,26 @@ class Experiments:
     def figure2(self, game, explorer, seed):
         early = self.rainbow(game, self.size.early_steps, seed).policy
         data = self.recorded(early, game, self.size.early_data_steps, "early", seed, 0.01)
-        return self.iorl(game, data.select(np.flatnonzero(data.complete)[:100]), explorer, seed)
+        gate = {} if explorer == "none" else {"collect.explorer.epsilon": self.size.epsilon}
+        return self.iorl(game, data.select(np.flatnonzero(data.complete)[:100]), explorer, seed, gate)
 
-    def pong(self, seed):
+    def pong(self, learner, seed):
+        return self.offline(PONG, self.scripted(seed), learner, "return", seed)
+
+    def pong_round(self, seed):
+        size = self.size
+        # Games are long, and each takes seconds.
+        size = replace(
+            size, rounds=1, updates=size.updates // 2, collect_steps=size.pong_steps, select_episodes=1
+        )
+        return Experiments(size, self.work).iorl(PONG, self.scripted(seed), "least-seen", seed)
+
+    def scripted(self, seed):
         parts = [
             self.recorded(play, PONG, self.size.pong_steps, "scripted", len(PONG_NOISES) * seed + at, noise)
             for at, noise in enumerate(PONG_NOISES)
         ]
-        size = replace(self.size, rounds=1, collect_steps=2 * self.size.pong_steps)
-        data = self.joined(parts, self.folder("mixed-scripted", seed))
-        return Experiments(size, self.work).iorl(PONG, data, "least-seen", seed)
+        return self.joined(parts, self.folder("mixed-scripted", seed))
 
     def hopper(self, seed):
         env, steps = "Hopper-v5", self.size.hopper_steps
@@ -159,16 +186,18 @@ class Experiments:
         data = self.recorded(early, env, steps, "early", seed, 0.1)
         return Experiments(size, self.work).iorl(env, data, "least-seen", seed)
 
-    def iorl(self, env, data, explorer, seed):
+    def iorl(self, env, data, explorer, seed, changes=()):
         """Round 0 is the policy learned from `data` alone. `steps` are those that a round collected."""
         size = self.size
         settings = {
             "repeat.rounds": size.rounds,
             "offline.updates": size.updates,
+            "offline.snapshots": 4,
             "select.steps": size.select_steps,
-            "select.episodes": 20,
+            "select.episodes": size.select_episodes,
             "collect.explorer": explorer,
             **(size.settings if explorer == "least-seen" else {}),
+            **dict(changes),
         }
         budget = size.rounds * size.collect_steps + (size.rounds + 1) * size.select_steps
         out = self.folder("iorl", env, explorer, seed)
@@ -184,32 +213,46 @@ class Experiments:
         ]
 
     def recorded(self, policy, env, steps, name, seed, noise):
-        return offbeat.collect(policy, env, steps, self.folder("data", env, name, seed), seed, noise=noise)
+        with alone(self.folder("data", env, name, seed)) as out:
+            return offbeat.collect(policy, env, steps, out, seed, noise=noise)
 
     def joined(self, parts, folder):
-        if not folder.exists():
-            table = Steps(parts[0].spaces)
-            for part in parts:
-                part.copy_to(table)
-            unfinished = folder.with_name(f"{folder.name}-unfinished")
-            shutil.rmtree(unfinished, ignore_errors=True)
-            Dataset(table).save(unfinished)
-            unfinished.rename(folder)
+        with alone(folder):
+            if not folder.exists():
+                table = Steps(parts[0].spaces)
+                for part in parts:
+                    part.copy_to(table)
+                unfinished = folder.with_name(f"{folder.name}-unfinished")
+                shutil.rmtree(unfinished, ignore_errors=True)
+                Dataset(table).save(unfinished)
+                unfinished.rename(folder)
         return offbeat.load_dataset(folder)
 
 
-def read(results):
-    return list(csv.DictReader(results.read_text().splitlines())) if results.exists() else []
+@contextmanager
+def alone(path):
+    """Wait until no other process is working on `path`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{path}.lock"):
+        yield path
 
 
-def measure(results, check, variant, seed, experiment):
-    if not any(
-        (row["check"], row["variant"], row["seed"]) == (check, variant, str(seed)) for row in read(results)
-    ):
-        began = time.process_time()
-        rows = experiment(seed)
-        print(f"{check} {variant}, seed {seed}: {time.process_time() - began:.0f} s", file=sys.stderr)
-        with results.open("a", newline="") as file:
+class Results:
+    """The file of scores. Its lock is in `work`."""
+
+    def __init__(self, path, work):
+        self.path, self.lock = path, work / path.name
+
+    def read(self):
+        with alone(self.lock):
+            return list(csv.DictReader(self.path.read_text().splitlines())) if self.path.exists() else []
+
+    def has(self, check, variant, seed):
+        return (check, variant, str(seed)) in {(r["check"], r["variant"], r["seed"]) for r in self.read()}
+
+    def append(self, check, variant, seed, rows):
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with alone(self.lock), self.path.open("a", newline="") as file:
             writer = csv.DictWriter(file, COLUMNS, lineterminator="\n")
             if not file.tell():
                 writer.writeheader()
@@ -228,9 +271,12 @@ def with_interval(rows, column, digits=1):
     return f"{mean} ({' to '.join(ends)})" if ends else mean
 
 
-def table(results):
+def table(results, checks):
+    order = [(check, variant) for check, variant, *_ in checks]
     groups = defaultdict(list)
-    for row in read(results):
+    for row in sorted(
+        results.read(), key=lambda r: (order.index((r["check"], r["variant"])), int(r["seed"]))
+    ):
         groups[row["check"], row["variant"], row["round"]].append(row)
     print("| check | variant | round | return (95% interval) | each seed | steps | mean return of its data |")
     print("|---|---|---|---|---|---|---|")
@@ -245,18 +291,41 @@ def table(results):
         )
 
 
-if __name__ == "__main__":
+def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("checks", nargs="*", help="rainbow, table1, figure2, pong or hopper; by default all")
+    parser.add_argument("checks", nargs="*", help='such as figure2 or "pong bcq"; by default all')
     parser.add_argument("--size", choices=SIZES, default="minatar")
     parser.add_argument("--seeds", type=int, default=5, help="the most seeds of each check")
+    parser.add_argument("--seed", type=int, help="run this seed alone, and print no table")
+    parser.add_argument("--results", type=Path, help="another file for the scores")
+    parser.add_argument("--work", type=Path, default=HERE / ".work", help="another folder for the runs")
+    parser.add_argument("--list", action="store_true")
     parser.add_argument("--table", action="store_true")
     arguments = parser.parse_args()
-    chosen, name = SIZES[arguments.size], f"paper_b-{arguments.size}"
-    work = HERE / ".work" / name
+    size, name = SIZES[arguments.size], f"paper_b-{arguments.size}"
+    work = arguments.work / name
     path = (work if arguments.size == "smoke" else HERE / "results") / f"{name}.csv"
-    for seed in range(0 if arguments.table else min(arguments.seeds, chosen.most_seeds)):
-        for check, variant, seeds, experiment in Experiments(chosen, work).checks():
-            if seed < seeds and f"{check} {variant}".startswith(tuple(arguments.checks or [""])):
-                measure(path, check, variant, seed, experiment)
-    table(path)
+    results, checks = Results(arguments.results or path, work), list(Experiments(size, work).checks())
+    chosen = [row for row in checks if f"{row[0]} {row[1]}".startswith(tuple(arguments.checks or [""]))]
+    if not chosen:
+        parser.error("no check begins like that: see --list")
+    if arguments.seed is None:
+        seeds = range(min(arguments.seeds, size.most_seeds))
+        jobs = [(seed, row) for seed, row in product(seeds, chosen) if seed < row[2]]
+    else:
+        jobs = [(arguments.seed, row) for row in chosen]
+    for seed, (check, variant, _, experiment) in [] if arguments.table else jobs:
+        if results.has(check, variant, seed):
+            continue
+        if arguments.list:
+            print(shlex.quote(f"{check} {variant}"), "--seed", seed)
+            continue
+        began = time.monotonic()
+        results.append(check, variant, seed, experiment(seed))
+        print(f"{check} {variant}, seed {seed}: {time.monotonic() - began:.0f} s", file=sys.stderr)
+    if arguments.table or (arguments.seed is None and not arguments.list):
+        table(results, checks)
+
+
+if __name__ == "__main__":
+    main()

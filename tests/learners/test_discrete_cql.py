@@ -9,6 +9,7 @@ from scipy.special import logsumexp
 
 from offbeat.learners.base import Saved
 from offbeat.learners.discrete_cql import DiscreteCQL, quantile_loss
+from offbeat.learners.sized import defaults
 from offbeat.policy.layers import run
 
 LEARNER = DiscreteCQL(**dref.SMALL, quantiles=5, conservative_weight=0.7)
@@ -22,6 +23,18 @@ def test_quantile_loss_by_hand():
     # Levels 1/4 and 3/4. The errors are 0.5 and 3 for the first quantile, -0.5 and 2 for the second.
     expected = (0.25 * 0.125 + 0.25 * 2.5) / 2 + (0.25 * 0.125 + 0.75 * 1.5) / 2
     assert quantile_loss(np.float32([[0, 1]]), np.float32([[0.5, 3]])) == pytest.approx([expected])
+
+
+def test_an_accelerator_gets_the_same_quantile_loss_and_gradient(monkeypatch):
+    pair = np.random.default_rng(0).normal(size=(2, 3, 5)).astype(np.float32)
+
+    def loss_and_gradient():
+        return jax.jit(jax.value_and_grad(lambda *pair: quantile_loss(*pair).sum()))(*pair)
+
+    on_cpu = loss_and_gradient()
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda cpu, default: default())
+    for ours, theirs in zip(loss_and_gradient(), on_cpu, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
 def test_update_matches_the_worked_one():
@@ -101,3 +114,9 @@ def test_defaults_follow_from_the_images():
     assert last_layer((10, 10, 4)) == (128, 32 * dref.ACTIONS)
     assert DiscreteCQL.for_images([(4, 84, 84)], quantiles=9) == DiscreteCQL(batch_size=32, quantiles=9)
     assert DiscreteCQL.for_images([]) == DiscreteCQL()
+
+
+def test_the_penalty_is_as_strong_on_small_images_as_on_large_ones():
+    small, large = defaults([(10, 10, 4)]), defaults([(4, 84, 84)])
+    strength = pytest.approx(large.conservative_weight / large.quantiles)
+    assert small.conservative_weight / small.quantiles == strength

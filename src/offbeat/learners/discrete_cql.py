@@ -21,7 +21,7 @@ from offbeat.settings import Positive
 class DiscreteCQL(OfflineQLearner):
     """Conservative Q-learning (Kumar et al., 2020): QR-DQN that lowers the values of unlogged actions."""
 
-    conservative_weight: NonNegative = 1.0
+    conservative_weight: NonNegative | None = None
     """The weight of the gap between all actions' values and the logged one's; 0 leaves QR-DQN."""
     quantiles: Positive[int] | None = None
     """The TD loss is summed over them, so with fewer the same `conservative_weight` is stronger."""
@@ -43,7 +43,9 @@ class DiscreteCQL(OfflineQLearner):
         critic_loss, gap = quantile_loss(logged, targets), cross_entropy(quantiles.mean(-1), batch.action)
         value = logged.mean(-1)
         parts = {"critic_loss": critic_loss, "gap": gap, "value": value}
-        return Losses(critic_loss + self.conservative_weight * gap, targets.mean(-1) - value, parts)
+        usual = defaults(network.torso.shapes).conservative_weight
+        weight = usual if self.conservative_weight is None else self.conservative_weight
+        return Losses(critic_loss + weight * gap, targets.mean(-1) - value, parts)
 
     def actor(self, state: QState) -> Argmax:
         network = state.network.weights
@@ -57,16 +59,25 @@ class DiscreteCQL(OfflineQLearner):
 def quantile_loss(quantiles: Array, targets: Array) -> Array:
     """From two `[batch, count]`: the quantile Huber loss, summed over quantiles and averaged over targets.
 
-    It adds up the loss and its slope one target at a time. Autodiff would store several arrays of all pairs.
+    It adds up the loss and its slope itself. Autodiff would store several arrays of all pairs.
     """
     levels = (jnp.arange(quantiles.shape[-1]) + 0.5) / quantiles.shape[-1]
-    fixed = jax.lax.stop_gradient(quantiles)
+    fixed, targets = jax.lax.stop_gradient((quantiles, targets.T))
 
-    def add(sums: tuple[Array, Array], target: Array) -> tuple[tuple[Array, Array], None]:
-        error = target[:, None] - fixed
+    def terms(target: Array) -> tuple[Array, Array]:
+        error = target[..., None] - fixed
         weight = jnp.where(error < 0, 1 - levels, levels)
-        return (sums[0] + weight * huber(error), sums[1] - weight * jnp.clip(error, -1, 1)), None
+        return weight * huber(error), -weight * jnp.clip(error, -1, 1)
 
-    zeros = jnp.zeros_like(fixed)
-    (loss, slope), _ = jax.lax.scan(add, (zeros, zeros), jax.lax.stop_gradient(targets).T, unroll=4)
-    return (loss + slope * (quantiles - fixed)).sum(-1) / targets.shape[-1]
+    def in_turn() -> tuple[Array, Array]:
+        def add(sums: tuple[Array, Array], target: Array) -> tuple[tuple[Array, Array], None]:
+            return jax.tree.map(jnp.add, sums, terms(target)), None
+
+        return jax.lax.scan(add, (jnp.zeros_like(fixed),) * 2, targets, unroll=4)[0]
+
+    def at_once() -> tuple[Array, Array]:
+        return jax.tree.map(lambda pairs: pairs.sum(0), terms(targets))
+
+    # One target at a time stays in a processor's cache, but an accelerator pays for each turn of a loop.
+    loss, slope = jax.lax.platform_dependent(cpu=in_turn, default=at_once)
+    return (loss + slope * (quantiles - fixed)).sum(-1) / len(targets)

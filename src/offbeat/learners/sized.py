@@ -24,13 +24,14 @@ class Defaults(NamedTuple):
     batch_size: int
     target_period: int
     quantiles: int
+    conservative_weight: float
     epsilon_updates: int
     updates_per_step: float
 
 
-VECTORS = Defaults((128, 128), 1e-3, 1e-8, 64, 100, 32, 5_000, 0.5)
-SMALL_IMAGES = Defaults((128,), 2.5e-4, 1.5e-4, 32, 500, 32, 50_000, 0.5)
-LARGE_IMAGES = Defaults((512,), 6.25e-5, 1.5e-4, 32, 2_000, 200, 62_500, 0.25)
+VECTORS = Defaults((128, 128), 1e-3, 1e-8, 64, 100, 32, 1.0, 5_000, 0.5)
+SMALL_IMAGES = Defaults((128,), 2.5e-4, 1.5e-4, 32, 500, 32, 0.16, 50_000, 0.5)
+LARGE_IMAGES = Defaults((512,), 6.25e-5, 1.5e-4, 32, 2_000, 200, 1.0, 62_500, 0.25)
 
 
 def defaults(images: Sequence[Shape]) -> Defaults:

@@ -11,6 +11,7 @@ from jax import Array
 
 from offbeat.data.replay import Batch
 from offbeat.learners.base import Learner, Metrics, Setup
+from offbeat.nets.products import on_processor
 from offbeat.policy.actors import Actor
 
 if jax.config.values["jax_compilation_cache_dir"] is None:
@@ -50,10 +51,16 @@ def behaviour(learner: Learner, state: Any, bits: Array) -> Actor:
     return learner.behaviour(state, _key(bits))
 
 
+def updates(learner: Learner, state: Any, batches: Batch, bits: Any, count: int) -> tuple[Any, Metrics]:
+    """Update on the first `count` of the batches. Each metric has a row for every batch."""
+    # An accelerator reports to the host after each turn of a loop, unless its length is compiled in.
+    fixed = count == len(batches.reward) and not on_processor()
+    return _updates(learner, state, batches, bits, None if fixed else np.int32(count))
+
+
 # XLA keeps to 256-bit vectors unless told, and wider ones make an update 5% faster where they exist.
 @partial(jax.jit, static_argnums=0, donate_argnums=1, compiler_options={"xla_cpu_prefer_vector_width": 512})
-def updates(learner: Learner, state: Any, batches: Batch, bits: Array, count: Array) -> tuple[Any, Metrics]:
-    """Update on the first `count` of the batches. Each metric has a row for every batch."""
+def _updates(learner: Learner, state: Any, batches: Batch, bits: Array, count: Any) -> tuple[Any, Metrics]:
     room = len(batches.reward)
     keys = jax.random.split(_key(bits), room)
 
@@ -67,4 +74,6 @@ def updates(learner: Learner, state: Any, batches: Batch, bits: Array, count: Ar
 
     shapes = update.eval_shape(state, batches, keys, jnp.int32(0))[1]
     carry = state, jax.tree.map(lambda metric: jnp.zeros((room, *metric.shape), metric.dtype), shapes)
-    return step(jnp.int32(0), carry) if room == 1 else jax.lax.fori_loop(jnp.int32(0), count, step, carry)
+    if room == 1:
+        return step(jnp.int32(0), carry)
+    return jax.lax.fori_loop(np.int32(0), np.int32(room) if count is None else count, step, carry)

@@ -15,6 +15,7 @@ from offbeat.errors import InputError, RunError
 from offbeat.events import Events
 from offbeat.learners import compiled
 from offbeat.learners.base import Learner, Metrics, Saved, Setup
+from offbeat.nets.products import on_processor
 from offbeat.policy.actors import Actor
 from offbeat.spaces import Spaces
 
@@ -86,7 +87,7 @@ class Trainer:
             rng = self._rng(_UPDATES, self.updates)
             bits, batches = compiled.random_bits(rng), self.replay.draw(rng, self.chunk)
             self.settle()
-            self.state, metrics = compiled.updates(self.learner, self.state, batches, bits, np.int32(now))
+            self.state, metrics = compiled.updates(self.learner, self.state, batches, bits, now)
             self._running = metrics, now
             self.updates += now
             count -= now
@@ -115,7 +116,7 @@ class Trainer:
         return self._on_host(compiled.behaviour(self.learner, self.state, bits))
 
     def _on_host(self, actor: Actor) -> Actor:
-        actor = jax.tree.map(np.asarray, actor)
+        actor = jax.tree.map(np.asarray, actor) if on_processor() else jax.device_get(actor)
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(actor)):
             raise self._diverged("policy")
         return actor
@@ -154,7 +155,8 @@ class Trainer:
             self.behaviour()
         rng = self._rng(_UPDATES, 0)
         batches, bits = self.replay.draw(rng, self.chunk), compiled.random_bits(rng)
-        self.state, metrics = compiled.updates(self.learner, self.state, batches, bits, np.int32(0))
+        count = 0 if on_processor() else self.chunk
+        self.state, metrics = compiled.updates(self.learner, self.state, batches, bits, count)
         if self.replay.needs.priorities and "priority" not in metrics:
             raise InputError(
                 f"{type(self.learner).__name__} reports no priority for its transitions, so they cannot be "

@@ -7,11 +7,14 @@ import jax.numpy as jnp
 from jax import Array
 
 
+def on_processor() -> bool:
+    return jax.default_backend() == "cpu"
+
+
 def has_bfloat16() -> bool:
     """Whether this hardware multiplies bfloat16 natively. Elsewhere it is slower than float32."""
-    device = jax.devices()[0]
-    if device.platform != "cpu":
-        return float(getattr(device, "compute_capability", 0)) >= 8
+    if not on_processor():
+        return float(getattr(jax.devices()[0], "compute_capability", 0)) >= 8
     processors = Path("/proc/cpuinfo")
     return processors.exists() and not {"avx512_bf16", "amx_bf16"}.isdisjoint(processors.read_text().split())
 
@@ -20,7 +23,8 @@ def product(x: Array, weight: Array, bfloat16: bool) -> Array:
     """`x @ weight` as float32, with both rounded to bfloat16 first if asked, in the backward pass too."""
     if bfloat16:
         return _rounded_product(x, weight)
-    return _narrow_product(x, weight) if 1 < weight.shape[1] <= weight.shape[0] // 4 else x @ weight
+    narrow = 1 < weight.shape[1] <= weight.shape[0] // 4
+    return _narrow_product(x, weight) if narrow and on_processor() else x @ weight
 
 
 def _contract(left: Array, right: Array, left_axis: int, right_axis: int) -> Array:

@@ -280,7 +280,7 @@ def test_with_whole_episode_blocks_nothing_runs_between_two_steps(out):
 
     def counting_reset(**arguments):
         compiled_at_reset.append(
-            sum(f._cache_size() for f in (compiled.updates, compiled.actor, compiled.init))
+            sum(f._cache_size() for f in (compiled._updates, compiled.actor, compiled.init))
         )
         return reset(**arguments)
 

@@ -92,7 +92,7 @@ class Case:
 
     def updates(self, state, seed, count=CHUNK, data=None):
         state = jax.tree.map(lambda leaf: jax.device_put(np.array(leaf)), state)
-        result = compiled.updates(self.learner, state, self.batches(seed, data), bits(seed), np.int32(count))
+        result = compiled.updates(self.learner, state, self.batches(seed, data), bits(seed), count)
         return jax.tree.map(np.array, result)
 
     @cached_property

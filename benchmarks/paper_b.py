@@ -193,6 +193,7 @@ class Experiments:
             "repeat.rounds": size.rounds,
             "offline.updates": size.updates,
             "offline.snapshots": 4,
+            "select.halving": False,  # as in the presets: every candidate plays all its episodes
             "select.steps": size.select_steps,
             "select.episodes": size.select_episodes,
             "collect.explorer": explorer,

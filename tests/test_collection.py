@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 import sys
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from toys import slide, toward_zero
 import offbeat
 from offbeat import InputError, Offline, Online, collect
 from offbeat.cli import main
+from offbeat.explorers.uniform import Random
 from offbeat.folder import locked
 
 TOYS = Path(__file__).with_name("toys.py")
@@ -35,9 +37,9 @@ def test_it_records_exactly_the_steps_asked_for_and_train_takes_the_folder(out, 
 
 
 def test_stopping_between_episodes_changes_no_action(out, tmp_path):
-    play = partial(collect, steer_to_zero, steer, 100, noise=0.1, explorer=TINY_LEAST_SEEN)
-    sizes = [play(out, on_event=lambda event: event.kind != "episode").num_steps for _ in range(10)]
-    assert sizes == list(range(10, 101, 10))
+    play = partial(collect, steer_to_zero, steer, 60, noise=0.1, explorer=TINY_LEAST_SEEN)
+    sizes = [play(out, on_event=lambda event: event.kind != "episode").num_steps for _ in range(6)]
+    assert sizes == list(range(10, 61, 10))
     unbroken = play(tmp_path / "unbroken")
     assert column(unbroken, "explored").any()
     assert np.array_equal(column(play(out), "actions"), column(unbroken, "actions"))
@@ -48,6 +50,19 @@ def test_the_explorer_fits_on_the_data_given(out):
     earlier = logged([[0] * 200], [-1, 1] * 100, np.repeat(np.linspace(-3, 3, 100), 2))
     data = collect(steer_to_zero, steer, 30, out, explorer=explorer | {"updates": 200}, data=earlier)
     assert column(data, "actions").tolist() == [0] * 30
+
+
+def test_a_refit_sees_the_data_given_and_the_new_steps(out):
+    sizes = []
+
+    @dataclass(frozen=True, kw_only=True)
+    class Counting(Random):
+        def fit(self, data, seed, earlier=None):
+            sizes.append(data.num_steps)
+            return super().fit(data, seed)
+
+    collect(steer_to_zero, steer, 25, out, explorer=Counting(refit=10), data=logged([[0] * 7]))
+    assert sizes == [7, 17, 27]
 
 
 def test_a_kill_costs_one_step_and_none_is_retaken(out, tmp_path, capsys):

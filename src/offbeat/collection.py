@@ -112,7 +112,10 @@ def collect(
             meter.begin(0, Collect.purpose, cap)
 
             def known(taken: int) -> Dataset:
-                return given if given and not taken else Dataset(journal, stop=meter.cursor(taken))
+                new = Dataset(journal, stop=meter.cursor(taken))
+                if given is None:
+                    return new
+                return load_dataset([given, new]) if new.num_steps else given
 
             def episode_rng(number: int) -> np.random.Generator:
                 return np.random.default_rng([seed, _EPISODES, number])

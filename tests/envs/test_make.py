@@ -73,6 +73,11 @@ def test_minatar_has_a_limit_and_draws_bytes():
     assert (env.render().shape, env.render().dtype) == ((320, 320, 3), np.uint8)
 
 
+def test_minatar_with_all_its_actions_is_not_called_out_of_date(recwarn):
+    assert make_env("MinAtar/Breakout-v0").action_space.n == 6
+    assert not [warning for warning in recwarn if "out of date" in str(warning.message)]
+
+
 def test_atari_is_preprocessed_as_in_dopamine():
     env = make_env("ALE/SpaceInvaders-v5")
     assert isinstance(env, FrameStackObservation)

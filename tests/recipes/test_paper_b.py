@@ -43,6 +43,7 @@ def test_iorl_is_five_rounds_that_each_end_in_a_defended_selection(actions, onli
     assert (type(first.learner), type(learn.learner)) == (online, offline)
     assert (collect.explorer, collect.keep, learn.sampler) == (LeastSeen(), AboveMean(20), ByReturn())
     assert select.defend
+    assert select.halving
     assert is_ours(found.to_json())
     assert tuple(build("stage", stage, actions) for stage in found.to_json()) == found.stages
 
@@ -70,6 +71,16 @@ def test_settings_reach_every_round():
     assert [(stage.explorer, stage.keep) for stage in collects] == [(Thompson(), AboveMean(3))] * 2
     plain = plan(settings={"collect.explorer": "none", "collect.keep": "none"}).stages[3]
     assert (plain.explorer, plain.keep) == (None, None)
+
+
+def test_a_repeat_of_nothing_is_refused():
+    with pytest.raises(offbeat.InputError, match="nothing to repeat"):
+        offbeat.Repeat(2, [])
+
+
+def test_a_value_range_of_words_is_refused():
+    with pytest.raises(offbeat.InputError, match="value_range must be"):
+        plan([offbeat.Online(Rainbow(value_range=("low", "high")))])
 
 
 def test_rainbow_takes_only_discrete_actions():
@@ -108,6 +119,15 @@ def test_the_presets_learn_offline_only_from_recorded_episodes(preset):
             assert [(stage.explorer, stage.keep) for stage in later] == [(explorer, AboveMean(20))] * 5
 
 
+def trials(run, stage, policy):
+    played = zip(run.dataset.notes, run.dataset.scores, strict=True)
+    return {
+        note["trial"]: score
+        for note, score in played
+        if (note["stage"], note.get("policy")) == (stage, policy)
+    }
+
+
 @pytest.mark.parametrize(("env", "learner"), [(steer, TINY_CQL), (slide, IQL(**SMALL, learning_rate=3e-3))])
 def test_iorl_improves_on_random_data_and_deploys_only_winners(out, tmp_path, env, learner):
     data = offbeat.collect(lambda _: 0, env, 500, tmp_path / "data", noise=1)
@@ -120,6 +140,7 @@ def test_iorl_improves_on_random_data_and_deploys_only_winners(out, tmp_path, en
         assert (
             offline["data"]["steps"] == stages[at - 2]["data"]["steps"] + collect["collection"]["kept_steps"]
         )
-        means = {entrant["name"]: np.mean(entrant["scores"]) for entrant in select["validation"]["entrants"]}
-        assert means[select["best"]["name"]] >= means[before["best"]["name"]]
+        ours, theirs = (trials(run, at + 2, stage["best"]["name"]) for stage in (select, before))
+        lead = np.mean([ours[trial] - theirs[trial] for trial in ours.keys() & theirs.keys()])
+        assert lead > 0 or select["best"] == before["best"]
     assert offbeat.evaluate(run.policy, env, 50).mean > data.returns.mean() + 3

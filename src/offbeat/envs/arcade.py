@@ -1,6 +1,7 @@
 """Atari with the standard preprocessing, and MinAtar."""
 
 import importlib
+import warnings
 from typing import Any
 
 import gymnasium
@@ -45,7 +46,10 @@ def register_minatar(name: str) -> None:
 def make_minatar(name: str, max_episode_steps: int = MINATAR_HORIZON, **arguments: Any) -> gymnasium.Env:
     # Gymnasium's checker would warn of the faults that the wrapper mends.
     arguments.setdefault("disable_env_checker", True)
-    return MinAtar(gymnasium.make(name, max_episode_steps=max_episode_steps, **arguments))
+    with warnings.catch_warnings():
+        # Its -v0 is not older than its -v1: it has all six actions, as in the published results.
+        warnings.filterwarnings("ignore", ".*is out of date")
+        return MinAtar(gymnasium.make(name, max_episode_steps=max_episode_steps, **arguments))
 
 
 class MinAtar(gymnasium.Wrapper):

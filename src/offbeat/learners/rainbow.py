@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -53,7 +54,9 @@ class Rainbow(QLearner):
 
     def __post_init__(self) -> None:
         ends = self.value_range
-        if isinstance(ends, tuple) and not (len(ends) == 2 and float(ends[0]) < float(ends[1])):
+        if not isinstance(ends, tuple) or not all(isinstance(end, Real) for end in ends):
+            return  # reading the settings converts or refuses it, and comes here again
+        if not (len(ends) == 2 and ends[0] < ends[1]):
             raise InputError(f"value_range must be a lower and a higher number, such as -10,10, not {ends}.")
 
     @classmethod

@@ -45,7 +45,7 @@ def iorl(situation: Situation) -> list[Stage | Repeat]:
     updates = min((situation.given_steps + budget) // 4, MOST_UPDATES_A_ROUND)
     improve = [
         Offline(learner, updates=updates, sampler=ByReturn()),
-        Select(steps=max(1, validation // (rounds + 1)), defend=True),
+        Select(steps=max(1, validation // (rounds + 1)), defend=True, halving=True),
     ]
     loop: list[Stage | Repeat] = [
         *improve,

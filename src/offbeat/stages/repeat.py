@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from offbeat.errors import InputError
 from offbeat.settings import Positive
 from offbeat.stages.base import Stage
 
@@ -13,3 +14,7 @@ class Repeat:
 
     rounds: Positive[int]
     stages: Sequence["Stage | Repeat"]
+
+    def __post_init__(self) -> None:
+        if not self.stages:
+            raise InputError("Repeat has nothing to repeat: give it a list of stages.")

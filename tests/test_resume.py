@@ -1,6 +1,7 @@
 """Paid-for steps are kept, and never taken twice."""
 
 import errno
+import shutil
 import signal
 import subprocess
 import sys
@@ -141,6 +142,14 @@ def test_one_failing_copy_loses_no_step_of_the_others(out):
         train(out, envs=2, fault="raise", at=(41,))
     assert offbeat.Run(out).dataset.num_steps == calls(out) - 1 == 41
     assert sum(train(out, envs=2).spent.values()) == calls(out) <= BUDGET
+
+
+def test_a_budget_that_the_disk_cannot_hold_is_refused_before_a_step(out, monkeypatch):
+    small = shutil.disk_usage(out.parent)._replace(free=9_000)
+    with monkeypatch.context() as patch, pytest.raises(offbeat.InputError, match=r"for [\d,]+ more steps"):
+        patch.setattr(shutil, "disk_usage", lambda _: small)
+        train(out)
+    assert not Path(f"{out}.tally").exists()
 
 
 @pytest.mark.parametrize("name", ["reward.bin", "episodes.jsonl", ".partial"])

@@ -95,6 +95,11 @@ def run_stages(plan: Plan, context: Context, carry: Carry, folder: Path, keep_sn
     """Run to the end or to a stop, and leave the policy and the result in `folder`."""
     events, meter, snapshots = context.events, context.meter, context.snapshots
     events.spent = _paid(context.journal)
+    # The other stages' steps are only caps.
+    certain = (stage for stage in plan.stages if isinstance(stage, Online | Collect))
+    context.journal.check_room(
+        sum(steps_of(stage) for stage in certain if not getattr(stage, "keep", None)) - events.spent
+    )
     reports: list[dict[str, Any]] = []
     failure = None
     try:

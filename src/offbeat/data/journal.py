@@ -5,6 +5,7 @@ Disk space is claimed before a step is taken, so a full disk stops a run between
 
 import math
 import os
+import shutil
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from offbeat.data.steps import CALLED, RESET, Steps
+from offbeat.errors import InputError
 from offbeat.folder import (
     DamagedFileError,
     append_line,
@@ -92,6 +94,16 @@ class Journal(Steps):
             # One by one from the end, which a slice does not promise, so that a kill leaves no gap.
             self.flags.put(np.arange(rows, self.size)[::-1], 0)
             self._load()
+
+    def check_room(self, rows: int) -> None:
+        """Refuse now if the disk cannot hold this many more rows, and not after hours of steps."""
+        whole = (self.size + rows) * sum(map(self._row_bytes, self.layout()))
+        needed = whole - sum(self._path(name).stat().st_size for name in self.layout())
+        if needed > (disk := shutil.disk_usage(self.folder)).free and disk.total:  # some mounts state no size
+            raise InputError(
+                f"No space left for {rows:,} more steps in {self.folder}: they need {needed / 1e6:,.1f} MB, "
+                f"and {disk.free / 1e6:,.1f} MB is free. Make room, or choose another folder."
+            )
 
     @contextmanager
     def closed_to_readers(self) -> Iterator[None]:

@@ -16,12 +16,12 @@ from offbeat.events import Events
 from offbeat.learners import compiled
 from offbeat.learners.base import Learner, Metrics, Saved, Setup
 from offbeat.nets.products import on_processor
+from offbeat.nets.torso import is_large
 from offbeat.policy.actors import Actor
 from offbeat.spaces import Spaces
 
 _INIT, _UPDATES, _BEHAVIOUR = range(3)
 _BYTES_A_CALL = 2**25
-_LARGE_IMAGE = 32
 
 
 def make_setup(data: Dataset, *, horizon: int, bfloat16: bool, online: bool, updates: int) -> Setup:
@@ -41,7 +41,7 @@ def make_setup(data: Dataset, *, horizon: int, bfloat16: bool, online: bool, upd
 
 def updates_a_call(wanted: int, spaces: Spaces, batch_size: int) -> int:
     """As many of `wanted` as memory and the network allow."""
-    if any(sorted(leaf.shape)[-2] > _LARGE_IMAGE for leaf in spaces.observation.images):
+    if any(is_large(leaf.shape) for leaf in spaces.observation.images):
         return 1  # convolutions are over ten times slower inside a compiled loop than outside one
     return max(1, min(wanted, _BYTES_A_CALL // (8 * spaces.observation.features * batch_size)))
 

@@ -56,6 +56,8 @@ def choose(data: Dataset, learner: Any) -> list[Offline]:
         [
             IQL(**quick, reward_scale=1.0),
             IQL(**quick, reward_scale=1.0, expectile=0.85, inverse_temperature=10.0),
+            # Following the critics' slope gets much further from poor logs than weighing their actions.
+            SAC(**quick, layer_norm=True, initial_temperature=0.1, batch_size=128, imitation=5.0),
         ]
         if kind == "continuous"
         else [DiscreteCQL(), BCQ(), CRR()]
@@ -63,8 +65,6 @@ def choose(data: Dataset, learner: Any) -> list[Offline]:
     updates = int(np.clip(round(data.num_steps / 3, -3), FEWEST_UPDATES, MOST_UPDATES))
     if kind == "continuous" and data.num_steps < _LARGE:
         updates = MOST_UPDATES  # narrow networks are cheap, and IQL's values need this long to settle
-        # Few logged actions are good ones, and following the critics' slope gets further than weighing them.
-        usual.append(SAC(**quick, layer_norm=True, initial_temperature=0.1, batch_size=128, imitation=5.0))
     if learner is None:
         pairs = [*((one, sampler) for one in usual), (BC(), by_return)]
     else:

@@ -90,7 +90,12 @@ def test_rainbow_takes_only_discrete_actions():
 
 @pytest.mark.parametrize(
     ("situation", "learner"),
-    [({}, NormDQN), ({"images": ((10, 10, 4),)}, Rainbow), ({"inherited": ("Rainbow",)}, Rainbow)],
+    [
+        ({}, NormDQN),
+        ({"images": ((10, 10, 4),)}, NormDQN),
+        ({"images": ((4, 84, 84),)}, Rainbow),
+        ({"inherited": ("Rainbow",)}, Rainbow),
+    ],
 )
 def test_auto_chooses_its_discrete_learner(situation, learner):
     online, select = plan("auto", **situation).stages

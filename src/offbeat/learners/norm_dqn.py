@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from offbeat.data.replay import Batch
+from offbeat.data.replay import Batch, Needs
 from offbeat.learners.base import Learner, Metrics, Saved, Setup
-from offbeat.learners.q_learning import pick, weighted_mean
-from offbeat.learners.sized import OUTPUT_GAIN
+from offbeat.learners.q_learning import cross_entropy, pick, weighted_mean
+from offbeat.learners.sized import OUTPUT_GAIN, NonNegative
 from offbeat.nets.adam import Trained, polyak
 from offbeat.nets.duelling import duel
 from offbeat.nets.mlp import MLP
@@ -51,8 +51,15 @@ class NormDQN(Learner):
     final_epsilon: Share = 0.02
     hold: Share = 0.3
     """At first, the share of blocks that hold one random action, to reach what dithering would not."""
+    n_step: Positive[int] = 1
+    imitation: NonNegative = 0.0
+    """The weight of CQL's penalty on unlogged actions, for learning offline."""
 
     actions = ("discrete",)
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(n_step=self.n_step)
 
     def init(self, key: Array, setup: Setup) -> NormDQNState:
         network = setup.network(key, self.hidden, 1 + setup.actions, layer_norm=True, output_gain=OUTPUT_GAIN)
@@ -62,7 +69,7 @@ class NormDQN(Learner):
 
     def take_over(self, fresh: NormDQNState, earlier: Saved) -> NormDQNState:
         state = earlier.restore(fresh)
-        return state._replace(scales=state.scales.held())
+        return state._replace(scales=state.scales.slowed())
 
     def update(self, state: NormDQNState, batch: Batch, key: Array) -> tuple[NormDQNState, Metrics]:
         scales = state.scales.follow(batch)
@@ -74,8 +81,10 @@ class NormDQN(Learner):
         targets = batch.reward + batch.discount * following - self.gap_weight * deficit
 
         def loss(network: MLP) -> tuple[Array, Array]:
-            value = pick(_values(network, batch.observation), batch.action)
-            return weighted_mean((value - targets) ** 2, batch), value.mean()
+            values = _values(network, batch.observation)
+            value = pick(values, batch.action)
+            penalty = self.imitation * cross_entropy(values, batch.action) if self.imitation else 0
+            return weighted_mean((value - targets) ** 2 + penalty, batch), value.mean()
 
         network, critic_loss, value = state.network.minimise(loss, self.learning_rate)
         rate = jnp.maximum(self.average_rate, 10 / (10 + network.count))

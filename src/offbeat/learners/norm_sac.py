@@ -57,7 +57,7 @@ class NormSAC(Learner):
 
     def take_over(self, fresh: NormSACState, earlier: Saved) -> NormSACState:
         state = earlier.restore(fresh)
-        return state._replace(scales=state.scales.held())
+        return state._replace(scales=state.scales.slowed())
 
     def update(self, state: NormSACState, batch: Batch, key: Array) -> tuple[NormSACState, Metrics]:
         scales = state.scales.follow(batch)

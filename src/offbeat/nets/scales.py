@@ -34,9 +34,9 @@ class Scales(NamedTuple):
             mean, jnp.zeros_like(mean), jnp.zeros(features - len(mean), jnp.float32), zero, zero, zero + 1
         )
 
-    def held(self) -> "Scales":
+    def slowed(self) -> "Scales":
         """For a learner that is handed over: its first few new steps would drag the scales far off."""
-        return self._replace(rate=jnp.float32(0))
+        return self._replace(rate=jnp.float32(LEAST_RATE / 10))
 
     def follow(self, batch: Batch) -> "Scales":
         rate, features = self.rate, batch.observation[:, len(self.pixels) :]

@@ -1,38 +1,65 @@
-"""Our own recipe. Everything in it follows from the spaces, the horizon and the budget."""
+"""Our own recipe. Everything in it follows from the spaces, the horizon, the budget and the effort."""
 
 from dataclasses import replace
+from typing import Any
 
+from offbeat.data.samplers import ByReturn
 from offbeat.learners.base import Learner
 from offbeat.learners.norm_dqn import NormDQN
 from offbeat.learners.norm_sac import NormSAC
-from offbeat.recipes import paper_b
+from offbeat.learners.rainbow import Rainbow
+from offbeat.nets.torso import is_large
 from offbeat.recipes.situation import Situation
 from offbeat.stages.base import Stage
+from offbeat.stages.offline import Offline
 from offbeat.stages.online import Online
 from offbeat.stages.select import Select
 
 MOST_CATCHING_UP = 8
+MOST_OFFLINE_UPDATES = 20_000
 CANDIDATES = 4
 LEAST_WINDOW = 200
 """If candidates cannot each play this much of an episode, the steps go to learning instead."""
 
+_FOR_SMALL_IMAGES: dict[str, Any] = {
+    "batch_size": 32,
+    "hidden": (128,),
+    "learning_rate": 5e-4,
+    "target_rate": 0.01,
+    "n_step": 3,
+    "hold": 0.0,
+}
+
 
 def auto(situation: Situation) -> list[Stage]:
-    if situation.actions == "continuous":
-        sac = NormSAC(discount=_discount(situation.horizon / 2), n_step=_return_steps(situation))
-        online = _online(situation, sac, most_warmup=2_000, updates=2)
-        return _stages(online, _select(situation, percent=8, episodes=25))
-    if situation.images or "Rainbow" in situation.inherited:
-        return paper_b.rainbow_val(situation)
+    """Learn what given data can teach, go on online, and hand back the best policy of either."""
+    continuous = situation.actions == "continuous"
+    online = _continuous(situation) if continuous else _discrete(situation)
+    offline = _offline(situation, online.learner)
+    select = _select(situation, *((8, 25) if continuous else (10, 50)), defend=bool(offline))
+    if select is None:
+        return [*offline, online]
+    snapshots = CANDIDATES - bool(offline or situation.inherited)
+    return [*offline, replace(online, snapshots=snapshots, late=0.3), select]
+
+
+def _continuous(situation: Situation) -> Online:
+    learner = NormSAC(discount=_discount(situation.horizon / 2), n_step=_return_steps(situation))
+    return _online(situation, learner, most_warmup=2_000, updates=2)
+
+
+def _discrete(situation: Situation) -> Online:
+    if any(map(is_large, situation.images)) or "Rainbow" in situation.inherited:
+        updates = Rainbow.updates_per_step(situation.images)
+        return _online(situation, Rainbow.for_images(situation.images), most_warmup=10_000, updates=updates)
     learner = NormDQN(discount=_discount(situation.horizon))
+    if situation.images:
+        learner = replace(learner, **_FOR_SMALL_IMAGES)
     if situation.baseline:  # it has shown the way, and its owner has equipment to lose
         learner = replace(learner, first_epsilon=0.2, hold=0.0)
-    online = _online(situation, learner, most_warmup=1_000, updates=1)
-    return _stages(online, _select(situation, percent=10, episodes=50))
-
-
-def _stages(online: Online, select: Select | None) -> list[Stage]:
-    return [replace(online, snapshots=CANDIDATES, late=0.3), select] if select else [online]
+    online = _online(situation, learner, most_warmup=1_000, updates=0.5 if situation.images else 1)
+    # The values of an offline stage, which keep to its data, would stop it exploring.
+    return replace(online, fresh=True) if situation.given_steps and not situation.inherited else online
 
 
 def _discount(steps_ahead: float) -> float:
@@ -47,23 +74,32 @@ def _return_steps(situation: Situation) -> int:
     return 3 if situation.horizon >= 500 and situation.action_size >= 3 else 1
 
 
-def _online(situation: Situation, learner: Learner, most_warmup: int, updates: int) -> Online:
+def _online(situation: Situation, learner: Learner, most_warmup: int, updates: float) -> Online:
     budget, given = situation.budget, situation.given_steps
-    # A learner that is handed over warms up too, with its own policy: it would forget on a handful of steps.
-    warmup = min(budget // 10, most_warmup) // (2 if situation.inherited else 1)
+    warmup = min(budget // 10, most_warmup)
+    # A policy that we already have warms up too: its learner would forget on a handful of new steps.
+    if situation.inherited or given:
+        warmup = max(warmup // 2 - given, min(warmup // 2, situation.horizon))
     # Given steps are owed their updates too. Spreading them out lets new steps correct what they get wrong.
-    updates_per_step = updates * min(round(1 + given / budget), MOST_CATCHING_UP)
-    least = min(warmup, situation.horizon) if situation.baseline else 0
-    return Online(learner, warmup=max(warmup - given, least), updates_per_step=updates_per_step)
+    updates *= situation.effort * min(round(1 + given / budget), MOST_CATCHING_UP)
+    stranger = bool(situation.inherited) and type(learner).__name__ not in situation.inherited
+    return Online(learner, warmup=warmup, updates_per_step=updates, fresh=stranger)
 
 
-def _select(situation: Situation, percent: int, episodes: int) -> Select | None:
+def _offline(situation: Situation, learner: Learner) -> list[Stage]:
+    """A first policy from given data, unless there is one already."""
+    if not situation.given_steps or situation.inherited or not isinstance(learner, NormSAC | NormDQN):
+        return []
+    updates = round(situation.effort * min(situation.given_steps, MOST_OFFLINE_UPDATES))
+    imitating = replace(learner, imitation=5.0 if isinstance(learner, NormSAC) else 1.0)
+    return [Offline(imitating, updates=updates, sampler=ByReturn(temperature=0.2))]
+
+
+def _select(situation: Situation, percent: int, episodes: int, defend: bool) -> Select | None:
     budget, horizon = situation.budget, situation.horizon
     steps = min(budget * percent // 100, CANDIDATES * episodes * horizon)
-    if situation.baseline or situation.inherited:  # what the user has must be tested against
-        steps = max(
-            steps, min(budget // 4, 20 * horizon if situation.baseline else (CANDIDATES + 1) * horizon), 1
-        )
+    if situation.baseline or situation.inherited or defend:  # what the user has must be tested against
+        steps = max(steps, min(budget // 4, (20 if situation.baseline else 10) * horizon), 1)
     elif steps < CANDIDATES * min(horizon, LEAST_WINDOW):
         return None
-    return Select(steps=steps, episodes=episodes)
+    return Select(steps=steps, episodes=episodes, defend=defend, halving=True)

@@ -28,10 +28,6 @@ def rainbow(situation: Situation) -> list[Stage]:
     return [_rainbow(situation)]
 
 
-def rainbow_val(situation: Situation) -> list[Stage]:
-    return [_rainbow(situation), Select(steps=max(1, round(VALIDATION_SHARE / 2 * situation.budget)))]
-
-
 def iorl(situation: Situation) -> list[Stage | Repeat]:
     """A first policy from the data, then rounds that each collect with the best policy and learn again."""
     budget, discrete = situation.budget, situation.actions == "discrete"

@@ -8,7 +8,9 @@ import argparse
 import csv
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
+import gymnasium
 import numpy as np
 
 import offbeat
@@ -48,6 +50,26 @@ def auto(env, budget, seed):
     return run, env, run.dataset
 
 
+def rescaled(factor):
+    env = gymnasium.make("Pendulum-v1")
+    space = gymnasium.spaces.Box(-8 * factor, 8 * factor, (3,))
+    env = gymnasium.wrappers.TransformObservation(env, lambda seen: seen * np.float32(factor), space)
+    return gymnasium.wrappers.TransformReward(env, lambda reward: reward * factor)
+
+
+def auto_rescaled(factor, seed):
+    """It is scored in the usual units."""
+    run = offbeat.train(partial(rescaled, factor), 2_000, seed=seed, out=WORK / f"rescaled-{factor}-{seed}")
+    unscaled = SimpleNamespace(policy=lambda seen: run.policy(seen * np.float32(factor)))
+    return unscaled, "Pendulum-v1", SimpleNamespace(whole_returns=run.dataset.whole_returns / factor)
+
+
+def auto_from_data(settings, seed):
+    """1,000 steps, given 4,000 of an earlier `auto` run with other seeds."""
+    data, out = auto("Pendulum-v1", 4_000, (seed + 1) % 5)[2], WORK / f"given-{len(settings)}-{seed}"
+    return offbeat.train("Pendulum-v1", 1_000, "auto", seed, out, settings, data=data), "Pendulum-v1", data
+
+
 def offline(learner, episodes, seed):
     data, out = mixed_pendulum(episodes, seed), WORK / f"{type(learner).__name__}-{episodes}-{seed}"
     stage = Offline(learner, updates=5_000 if isinstance(learner, CalQL) else 10_000)
@@ -75,8 +97,10 @@ def checks():
     found["sac-walker2d-100k"] = (5, partial(online, "Walker2d-v5", 100_000, "bfloat16"))
     found["auto-pendulum-4k"] = (5, partial(auto, "Pendulum-v1", 4_000))
     found["auto-cartpole-20k"] = (5, partial(auto, "CartPole-v1", 20_000))
-    found["auto-hopper-50k"] = (5, partial(auto, "Hopper-v5", 50_000))
-    found["auto-walker2d-50k"] = (5, partial(auto, "Walker2d-v5", 50_000))
+    for factor in (1, 1e6, 1e-6):
+        found[f"auto-pendulum-2k-times-{factor:g}"] = (5, partial(auto_rescaled, factor))
+    found["auto-pendulum-1k-data"] = (5, partial(auto_from_data, {}))
+    found["auto-pendulum-1k-data-no-offline"] = (5, partial(auto_from_data, {"offline.updates": 0}))
     return found
 
 

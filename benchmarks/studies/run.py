@@ -26,7 +26,7 @@ from offbeat.study.scores import RANDOM, read_scores, write_scores
 from offbeat.study.spec import load_study
 
 HERE = Path(__file__).resolve().parent
-STUDIES = ["small-budget", "fine-tuning", "hammer", "offline-updates"]
+STUDIES = sorted(path.stem for path in HERE.glob("*.toml"))
 
 
 class Evidence:

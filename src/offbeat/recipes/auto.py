@@ -9,6 +9,7 @@ from offbeat.learners.norm_dqn import NormDQN
 from offbeat.learners.norm_sac import NormSAC
 from offbeat.learners.rainbow import Rainbow
 from offbeat.nets.torso import is_large
+from offbeat.recipes import paper_a
 from offbeat.recipes.situation import Situation
 from offbeat.stages.base import Stage
 from offbeat.stages.offline import Offline
@@ -41,6 +42,23 @@ def auto(situation: Situation) -> list[Stage]:
         return [*offline, online]
     snapshots = CANDIDATES - bool(offline or situation.inherited)
     return [*offline, replace(online, snapshots=snapshots, late=0.3), select]
+
+
+def after_iql(situation: Situation) -> list[Stage]:
+    """`iql-buffer`, and then what `auto` would do with that run as its `start` and its `data`."""
+    first = situation.budget * 11 // 15  # 110K of 150K, or Paper A's 1100K of 1500K
+    sac, iql, pooling = paper_a.process("iql", "buffer")(replace(situation, budget=first))
+    online, select = auto(
+        replace(situation, budget=situation.budget - first, given_steps=first, inherited=("SAC", "IQL"))
+    )
+    assert isinstance(sac, Online) and isinstance(pooling, Select) and isinstance(select, Select)
+    return [
+        replace(sac, steps=first - (pooling.steps or 0)),
+        iql,
+        pooling,
+        online,
+        replace(select, defend=True),
+    ]
 
 
 def _continuous(situation: Situation) -> Online:

@@ -51,6 +51,9 @@ RECIPES = {
     "calql-newdata-ft": _process(
         "SAC+CalQL+FT[CalQL]", "calql-newdata, then Cal-QL online", "calql", "newdata", True
     ),
+    "iql-buffer-auto": Named(
+        "", "iql-buffer, then auto's fine-tuning, which must beat it", "auto", lambda module: module.after_iql
+    ),
     "rainbow": Named("Rainbow", "Rainbow for the whole budget", "paper_b", lambda module: module.rainbow),
     "iorl": Named(
         "IORL",

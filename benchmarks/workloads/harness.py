@@ -5,6 +5,7 @@ import platform
 import sys
 import time
 from importlib.metadata import version
+from typing import NamedTuple
 
 PACKAGES = {
     "offbeat": "offbeat-rl",
@@ -15,17 +16,34 @@ PACKAGES = {
 """The modules whose versions are recorded if a workload imported them, and their packages."""
 
 
+class Timing(NamedTuple):
+    """One case of `width.py`. Seconds are processor time, but for those on the clock."""
+
+    case: str
+    size: str
+    via: str
+    count: float
+    unit: str
+    seconds: float
+    clock_seconds: float | None = None
+    start_up_seconds: float | None = None
+    """Before the `seconds` began: mostly compilation."""
+    yardstick: str = ""
+    yardstick_seconds: float | None = None
+    """For as much work, by a peer or by the bare library."""
+
+
 class Stopwatch:
     """The rate of a count, over whole blocks of work. It starts after the first `1 + skip` blocks."""
 
-    def __init__(self, seconds, skip=0):
-        self.seconds, self.skip = seconds, skip
+    def __init__(self, seconds, skip=0, clock=time.perf_counter):
+        self.seconds, self.skip, self.clock = seconds, skip, clock
         self.ticks = []
 
     def tick(self, count):
         """Note the count at the end of a block. Returns whether to go on."""
         if self.running:
-            self.ticks.append((time.perf_counter(), count))
+            self.ticks.append((self.clock(), count))
         return self.running
 
     @property

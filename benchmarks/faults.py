@@ -12,6 +12,7 @@ import functools
 import json
 import multiprocessing
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -182,6 +183,12 @@ class Improve:
         return fixtures.contents("improve", OUT), last.record, (last.folder / "policy").read_bytes()
 
 
+class Promotion(Improve):
+    """Kills in the last few writes, which record the round and put its policy in service."""
+
+    name, earliest = "improve, at its end", 0.82
+
+
 class Study:
     """Three methods that share their first steps. A cut episode is retaken, to end on the same bits."""
 
@@ -293,7 +300,7 @@ def kills(kind, seed, count):
         rng, whole, rows = np.random.default_rng([seed, attempt]), unbroken(kind), []
         with trial(kind) as case:
             prepare(case)
-            for share in np.sort(rng.random(count)):
+            for share in np.sort(rng.uniform(getattr(kind, "earliest", 0), 1, count)):
                 by_steps = whole["steps"] and rng.random() < 0.4
                 clock, total = (steps, "steps") if by_steps else (lambda: len(writes()), "writes")
                 moment = max(share * whole[total], clock() + rng.integers(1, 4))
@@ -352,7 +359,8 @@ def full_disk(kind, seed):
                 case.work()
                 row = {"after": "it fitted"}
             except Exception as error:
-                row = {"after": str(error).partition(" (")[0].rpartition("/")[2]}
+                refused = re.match(r"Cannot write (\S+)", str(error))
+                row = {"after": Path(refused[1]).name if refused else "refused at the start"}
                 if not (isinstance(error, OffbeatError) and "No space left" in str(error)):
                     return [row | {"outcome": f"FAILED: {type(error).__name__}: {error}"}]
             row |= {"target": f"{room // 1024} kB", "steps": steps()}
@@ -421,6 +429,7 @@ def trials(fault):
     """Each as its command, its number, and the call that gives its rows."""
     if fault == "kills":  # how many folders, and how many kills in each
         plan = {Deploy: (20, 2), Train: (32, 2), Copies: (3, 2), Improve: (30, 2), Study: (6, 5)}
+        plan |= {Promotion: (10, 1)}
         return [
             (kind.name, seed, functools.partial(kills, kind, seed, count))
             for kind, (folders, count) in plan.items()
@@ -455,7 +464,7 @@ def main(faults):
                     csv.DictWriter(file, FIELDS, lineterminator="\n").writerows(rows)
     counts = Counter((row["fault"], row["command"], row["outcome"]) for row in read_results())
     for (fault, command, outcome), count in counts.items():
-        print(f"{fault:<9}{command:<17}{count:>5} {outcome}")
+        print(f"{fault:<9}{command:<21}{count:>5} {outcome}")
     return any(outcome != "ok" for *_, outcome in counts)
 
 

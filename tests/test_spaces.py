@@ -89,3 +89,10 @@ def test_a_bad_observation_is_named(observation, words):
 def test_too_many_discrete_actions_are_refused():
     with pytest.raises(InputError, match="the most is 4,096"):
         Spaces(Discrete(2), MultiBinary(60))
+
+
+def test_a_fraction_is_not_rounded_into_a_box_of_whole_numbers():
+    leaf = Spaces(Box(0, 9, (2,), np.int64), Discrete(2)).observation.leaves[0]
+    assert leaf.check([1.0, 2.0]).tolist() == [1, 2]
+    with pytest.raises(InputError, match="holds fractions"):
+        leaf.check([1.5, 2.0])

@@ -36,7 +36,10 @@ def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
 def require(module: str, extra: str, purpose: str) -> ModuleType:
     """Import an optional dependency, or say which extra installs it."""
     try:
-        return importlib.import_module(module)
+        found = importlib.import_module(module)
+        if found.__file__ is None:  # only a folder of that name, in the working directory
+            raise ModuleNotFoundError(name=module)
+        return found
     except ModuleNotFoundError as error:
         raise InputError(
             f"{purpose} needs the '{extra}' extra ({error.name} is missing): "

@@ -101,30 +101,35 @@ class Leaf:
                 self.indices(array)
             elif not np.isfinite(array).all():
                 raise InputError(f"{self.name} holds NaN or infinity")
+            elif array.dtype.kind == "f" and np.dtype(self.dtype).kind in "iu" and (array % 1).any():
+                raise InputError(f"{self.name} holds fractions, and {self.space} only whole numbers")
         except InputError:
             raise
         except (TypeError, ValueError):
             raise InputError(f"{self.name} is {value!r:.60}, which is not in {self.space}") from None
         return array
 
-    def indices(self, values: np.ndarray) -> list[np.ndarray]:
-        """For each element of a discrete leaf, the position of its values among its choices."""
+    @cached_property
+    def _runs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """All choices, sorted. Each element's are a run of them: its start, length and first feature."""
         assert self.choices is not None
-        flat = values.reshape(*values.shape[: values.ndim - len(self.shape)], len(self.choices))
-        found = []
-        for element, choices in enumerate(self.choices):
-            column = flat[..., element]
-            index = np.minimum(choices.searchsorted(column), len(choices) - 1)
-            if (wrong := choices[index] != column).any():
-                raise InputError(f"{self.name} is {column[wrong][0].item()!r}, which is not in {self.space}")
-            found.append(index)
-        return found
+        every, counts = np.unique(np.concatenate(self.choices)), np.array(list(map(len, self.choices)))
+        return every, every.searchsorted([one[0] for one in self.choices]), counts, counts.cumsum() - counts
+
+    def indices(self, values: np.ndarray) -> np.ndarray:
+        """`[..., elements]`: the position of each value of a discrete leaf among its element's choices."""
+        every, starts, counts, _ = self._runs
+        flat = values.reshape(*values.shape[: values.ndim - len(self.shape)], len(counts))
+        index = np.minimum(np.maximum(every.searchsorted(flat) - starts, 0), counts - 1)
+        if (wrong := every[starts + index] != flat).any():
+            raise InputError(f"{self.name} is {flat[wrong][0].item()!r}, which is not in {self.space}")
+        return index
 
     def encode(self, values: np.ndarray, dtype: type) -> np.ndarray:
         if self.one_hot and self.choices:
-            pairs = zip(self.indices(values), self.choices, strict=True)
-            parts = [index[..., None] == np.arange(len(choices)) for index, choices in pairs]
-            return np.concatenate(parts, axis=-1, dtype=dtype)
+            *_, counts, first = self._runs
+            hot = np.repeat(self.indices(values) + first, counts, axis=-1) == np.arange(self.features)
+            return hot.astype(dtype)
         flat = values.reshape(*values.shape[: values.ndim - len(self.shape)], self.features)
         return flat.astype(dtype, copy=False)
 
@@ -240,7 +245,8 @@ class DiscreteActions:
         """Every action, by index."""
 
     def encode(self, actions: np.ndarray) -> np.ndarray:
-        return np.asarray(np.ravel_multi_index(self.leaf.indices(actions), self.counts), np.int32)
+        indices = tuple(np.moveaxis(self.leaf.indices(actions), -1, 0))
+        return np.asarray(np.ravel_multi_index(indices, self.counts), np.int32)
 
     def decode(self, encoded: Any) -> Any:
         return self.table.take(encoded, axis=0)

@@ -33,7 +33,8 @@ def _key(bits: Array) -> Array:
     return jax.random.wrap_key_data(bits, impl="rbg")  # a few per cent of an update faster than the default
 
 
-@partial(jax.jit, static_argnums=0)
+# It runs once, so optimising its code costs more than it saves.
+@partial(jax.jit, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0})
 def init(learner: Learner, bits: Array, setup: Setup) -> Any:
     # Weakly typed scalars would turn strong in the first update, and have it compiled twice.
     return jax.tree.map(

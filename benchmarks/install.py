@@ -50,6 +50,7 @@ NEEDS = {
     "export run policy.onnx": "onnx",
 }
 """Commands, and the extra that each needs."""
+ONLY_ON_3_14 = {"robotics", "atari", "datasets"}
 
 
 def call(*command, **options):
@@ -98,13 +99,16 @@ def problems_with(python, url, folder):
         if done.returncode != 2 or len(done.stderr.splitlines()) != 1 or f"[{extra}]" not in done.stderr:
             yield f"offbeat {command} does not ask for {extra} in one sentence:\n{done.stderr}"
     install("[cuda]", "--dry-run")
-    install("[all]")
-    yield from failures([*NEEDS, MAIN_JOB[-1].replace("plant", "plant-with-extras")])
+    version = call(venv / "bin" / "python", "--version")
+    extras = set(NEEDS.values()) - (set() if "3.14." in version else ONLY_ON_3_14)
+    install("[all]" if "3.14." in version else f"[{','.join(extras)}]")
+    usable = [command for command, extra in NEEDS.items() if extra in extras]
+    yield from failures([*usable, MAIN_JOB[-1].replace("plant", "plant-with-extras")])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("pythons", nargs="*", default=["3.11", "3.13"], help="versions, or interpreters")
+    parser.add_argument("pythons", nargs="*", default=["3.14", "3.15"], help="versions, or interpreters")
     pythons = parser.parse_args().pythons
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
     untried = extras.keys() - {*NEEDS.values(), "all", "cuda", "dev"}

@@ -24,8 +24,7 @@ from statistics import median
 from workloads.rows import CEILING, ROWS
 
 HERE = Path(__file__).resolve().parent
-PYTHON = f"py{sys.version_info.major}.{sys.version_info.minor}"
-RESULTS = HERE / "results" / f"speed-{PYTHON}.csv"
+RESULTS = HERE / "results" / "speed.csv"
 WORK = HERE / ".work"
 CORES = sorted(os.sched_getaffinity(0))
 SLOWING = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE"}
@@ -35,7 +34,7 @@ FIELDS = ["row", "who", "setting", "cores", "repeat", "value", "unit", "seconds"
 
 def peer_python(name):
     """The peer's own interpreter, installed afresh whenever its requirements have changed."""
-    folder, wanted = HERE / ".peers" / PYTHON / name, HERE / "workloads" / "requirements" / f"{name}.txt"
+    folder, wanted = HERE / ".peers" / name, HERE / "workloads" / "requirements" / f"{name}.txt"
     python, installed = folder / "bin" / "python", folder / "installed.txt"
     if not installed.exists() or installed.read_text() != wanted.read_text():
         print(f"Installing {name} in {folder}", file=sys.stderr)

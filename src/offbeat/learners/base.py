@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -21,7 +21,6 @@ from offbeat.policy.layers import Standardise
 from offbeat.settings import Positive, Share
 
 Metrics = dict[str, Array]
-Tree = TypeVar("Tree")
 
 
 class Setup(eqx.Module):
@@ -82,7 +81,7 @@ class Saved:
     def of(cls, state: Any) -> "Saved":
         return cls({_name(path): np.array(leaf) for path, leaf in jax.tree.leaves_with_path(state)})
 
-    def restore(self, like: Tree, at: str = "") -> Tree:
+    def restore[Tree](self, like: Tree, at: str = "") -> Tree:
         """`like` with the saved values. `at` picks a part of the saved state, such as `"critics.weights"`."""
 
         def saved(path: Any, leaf: Any) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What the learners of discrete actions' values have in common."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +13,6 @@ from offbeat.learners.sized import Sized, defaults
 from offbeat.nets.adam import Trained
 from offbeat.nets.heads import Heads
 from offbeat.settings import Positive
-
-Weights = TypeVar("Weights")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +27,7 @@ class QLearner(Sized):
     def rewards(self, rewards: Array) -> Array:
         return jnp.clip(rewards, -1, 1) if self.clip_rewards else rewards
 
-    def next_target(self, target: Weights, trained: Trained[Weights], network: Heads) -> Weights:
+    def next_target[Weights](self, target: Weights, trained: Trained[Weights], network: Heads) -> Weights:
         due = trained.count % (self.target_period or defaults(network.torso.shapes).target_period) == 0
         return jax.tree.map(lambda old, new: jnp.where(due, new, old), target, trained.weights)
 

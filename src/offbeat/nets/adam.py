@@ -2,18 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-Weights = TypeVar("Weights")
-
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Trained(Generic[Weights]):
+class Trained[Weights]:
     """Adam is written out so that its bias corrections are scalars: two divisions fewer for each weight."""
 
     weights: Weights
@@ -47,6 +45,6 @@ class Trained(Generic[Weights]):
         return self.step(gradient, rate, **adam), value, extra
 
 
-def polyak(target: Weights, weights: Weights, rate: Any) -> Weights:
+def polyak[Weights](target: Weights, weights: Weights, rate: Any) -> Weights:
     """Move a target network a share `rate` of the way to `weights`."""
     return jax.tree.map(lambda old, new: old + rate * (new - old), target, weights)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from offbeat.settings import Positive
 from offbeat.spaces import Spaces
 from offbeat.stages.base import Carry, Context, Selection, Stage
 from offbeat.stages.snapshots import Candidate
-
-Earlier = TypeVar("Earlier")
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ class Training(Stage):
         """How many updates to make in one compiled call."""
         raise NotImplementedError
 
-    def inherited(self, learners: Mapping[str, Earlier]) -> Earlier | None:
+    def inherited[Earlier](self, learners: Mapping[str, Earlier]) -> Earlier | None:
         """Of the earlier learners, by class name, the one that this stage takes over."""
         own = None if self.fresh else learners.get(type(self.learner).__name__)
         return own if own is not None else learners.get(self.learner.builds_on or "")

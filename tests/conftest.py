@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,9 @@ settings.load_profile("offbeat")
 
 # The workers of pytest-xdist have a core each, and more threads would only wait for one another.
 os.environ |= {"PJRT_NPROC": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+# A shell starts its background jobs with Ctrl-C ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # So that the processes which tests start can import the toys too.
 os.environ["PYTHONPATH"] = os.pathsep.join(

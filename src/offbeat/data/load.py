@@ -103,7 +103,7 @@ def _open(source: Any) -> Table | Dataset:
     if isinstance(source, Dataset):
         return source
     if isinstance(source, list | tuple):
-        return arrays.read_records("The list of records", enumerate(source))
+        return arrays.read_records("The list of records", source, range(len(source)))
     if isinstance(source, Mapping):
         return arrays.read_arrays("The dict of arrays", source)
     if hasattr(source, "columns"):

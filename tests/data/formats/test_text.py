@@ -191,3 +191,14 @@ def test_json_lines_with_nested_objects_in_any_key_order(tmp_path):
 )
 def test_a_broken_json_line_is_named(tmp_path, line, cause):
     assert cause in refusal(save(tmp_path, '{"obs": 1, "action": 0, "reward": 1}\n\n' + line, "log.jsonl"))
+
+
+def test_two_json_objects_on_a_line_are_refused(tmp_path):
+    row = '{"obs": 1, "action": 0, "reward": 1}'
+    assert "row 2: not JSON" in refusal(save(tmp_path, f"{row}\n{row}, {row}", "log.jsonl"))
+
+
+def test_a_nested_object_that_a_row_lacks_is_empty_there(tmp_path):
+    rows = [{"action": 0, "reward": 1}, {"obs": {"arm": {"angle": 2}}, "action": 0, "reward": 1}]
+    path = save(tmp_path, "\n".join(map(json.dumps, rows)), "log.jsonl")
+    assert 'row 1, column "obs.arm.angle": empty' in refusal(path)

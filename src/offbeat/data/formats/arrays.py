@@ -3,8 +3,9 @@
 import json
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ def read_arrays(source: str, arrays: Mapping[Any, Any]) -> Table:
     lengths = list(sizes.values())
     size = sizes.get("actions") or max(lengths, key=lengths.count)
     columns = {name: partial(_cells, source, name, flat[name], size) for name in sizes}
-    return Table(source, size, dict(columns), nested=set(flat) - set(arrays))
+    return Table(source, size, dict(columns), nested=set(flat) - {str(name).strip() for name in arrays})
 
 
 def read_frame(source: str, frame: Any) -> Table:
@@ -41,17 +42,13 @@ def read_frame(source: str, frame: Any) -> Table:
     return table
 
 
-def read_records(source: str, records: Iterable[tuple[int, Any]]) -> Table:
-    """Numbered objects, each a row. A key that one lacks is an empty cell."""
-    lines, rows, outer = [], [], set[str]()
-    for line, record in records:
+def read_records(source: str, records: Sequence[Any], lines: Sequence[int]) -> Table:
+    """Objects, each a row with its number in `lines`. A key that one lacks is an empty cell."""
+    for line, record in zip(lines, records, strict=True):
         if not isinstance(record, Mapping):
             raise InputError(f"{source}, row {line}: {record!r:.40} is not an object with named values.")
-        lines.append(line)
-        rows.append(flatten(record))
-        outer.update(map(str.strip, record))
-    table = read_arrays(source, _transposed(rows))
-    table.lines, table.nested = np.array(lines), set(table.columns) - outer
+    table = read_arrays(source, _transposed(records))
+    table.lines = np.array(lines)
     return table
 
 
@@ -118,15 +115,15 @@ def _by_key(value: Any) -> Any:
     """A column of objects as a column for each of their keys."""
     if isinstance(value, Mapping) or not _is_list(value):
         return value
-    if not isinstance(next(iter(value), None), Mapping):
+    if not isinstance(next((row for row in value if row is not None), None), Mapping):
         return value
-    return _transposed([flatten(row) if isinstance(row, Mapping) else {} for row in value])
+    columns = _transposed([row if isinstance(row, Mapping) else {} for row in value])
+    return {name: _by_key(column) for name, column in columns.items()}
 
 
-def _transposed(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
-    return {
-        name: [row.get(name) for row in rows] for name in dict.fromkeys(name for row in rows for name in row)
-    }
+def _transposed(rows: Sequence[Mapping[Any, Any]]) -> dict[Any, list[Any]]:
+    names = dict.fromkeys(chain.from_iterable(rows))
+    return {name: [row.get(name) for row in rows] for name in names}
 
 
 def _is_list(value: Any) -> bool:

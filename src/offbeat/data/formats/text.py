@@ -35,11 +35,18 @@ def read_csv(path: Path, encoding: str | None) -> Table:
 def read_json_lines(path: Path, encoding: str | None) -> Table:
     """An object on each line, or one list of objects."""
     with _opened(path, encoding) as file:
-        lines = [(number, line) for number, line in enumerate(file, 1) if line.strip()]
-    if lines and lines[0][1].lstrip().startswith("["):
-        whole = _parsed(path, lines[0][0], "".join(line for _, line in lines))
-        return read_records(str(path), enumerate(whole, 1))
-    return read_records(str(path), ((number, _parsed(path, number, line)) for number, line in lines))
+        lines = {number: line for number, line in enumerate(file, 1) if not line.isspace()}
+    first = min(lines, default=1)
+    if lines.get(first, "").lstrip().startswith("["):
+        whole = _parsed(path, first, "".join(lines.values()))
+        return read_records(str(path), whole, range(1, len(whole) + 1))
+    try:  # as one list, whose objects share their keys, it takes half the time and memory
+        records = json.loads(f"[{','.join(lines.values())}]")
+    except json.JSONDecodeError:
+        records = []
+    if len(records) != len(lines):
+        records = [_parsed(path, number, line) for number, line in lines.items()]
+    return read_records(str(path), records, list(lines))
 
 
 def _parsed(path: Path, number: int, text: str) -> Any:

@@ -15,9 +15,9 @@ from gymnasium.spaces import Box
 from offbeat.data import journal as journals
 from offbeat.data.dataset import Dataset
 from offbeat.data.journal import Journal
-from offbeat.data.steps import EXPLORED, GUARDED, TERMINATED, TRUNCATED, Steps
-from offbeat.envs.guard import Guard, allowed
-from offbeat.envs.meter import Explored
+from offbeat.data.steps import TERMINATED, TRUNCATED, Steps
+from offbeat.envs.guard import Guard
+from offbeat.envs.meter import choose
 from offbeat.errors import InputError
 from offbeat.evaluation import guard_for
 from offbeat.explorers.base import Explorer, Probe
@@ -261,12 +261,7 @@ class Agent:
 
     def _act(self, journal: Journal, episode: _Unit, unit: Hashable) -> Any:
         observation = self.spaces.observation.join([array[()] for array in episode.frames])
-        action, flags = episode.act(observation), 0
-        if isinstance(action, Explored):
-            action, flags = action.action, EXPLORED
-        if episode.guard:
-            action, changed = allowed(episode.guard, self.spaces, observation, action)
-            flags |= GUARDED * changed
+        action, flags = choose(episode.act, episode.guard, self.spaces, observation)
         episode.row = journal.call(episode.row, action, flags)
         self._units[unit] = episode
         return action
@@ -295,12 +290,7 @@ def _in_order(row: Mapping[str, Any], columns: Sequence[str]) -> np.ndarray:
 def _with_history(spaces: Spaces, observation: Any, earlier: list[np.ndarray] | None) -> list[Any]:
     stacks = []
     for at, leaf in enumerate(spaces.observation.leaves):
-        value = observation
-        try:
-            for key in leaf.path:
-                value = value[key]
-        except (KeyError, IndexError, TypeError):
-            raise InputError(f"{leaf.name} is missing") from None
+        value = leaf.part(observation)
         if np.shape(value) == leaf.shape[1:]:
             value = [*(earlier[at][1:] if earlier else [value] * (spaces.frames - 1)), value]
         stacks.append(value)

@@ -3,7 +3,7 @@
 import json
 import os
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -39,6 +39,16 @@ def writing(path: Path) -> Iterator[None]:
             f"Cannot write {path} ({error.strerror or error}): nothing is lost, "
             "so make room or fix the path, and run the same command again."
         ) from error
+
+
+def check_is_ours(folder: Path, owner: str, header: str, names: Iterable[str]) -> None:
+    """Refuse a folder that holds any of `names`, but no file that matches `header`."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file: choose a folder.")
+    if any((folder / name).exists() for name in names) and not any(folder.glob(header)):
+        raise InputError(
+            f"{folder} holds files that are not {owner}'s, which it would overwrite: choose another folder."
+        )
 
 
 @contextmanager

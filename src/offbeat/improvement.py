@@ -14,8 +14,7 @@ from offbeat.data.load import load_dataset
 from offbeat.data.loaded import LoadedDataset
 from offbeat.errors import InputError, RunError
 from offbeat.events import Events, Listener
-from offbeat.folder import locked, write_json
-from offbeat.nets.products import has_bfloat16
+from offbeat.folder import check_is_ours, locked, write_json
 from offbeat.policy.frozen import Policy
 from offbeat.policy.players import AnyPolicy, Player, as_policy
 from offbeat.recipes.fingerprint import fingerprint
@@ -61,7 +60,7 @@ def improve(
         options: How to read the logs, as for `load_dataset`. The folder remembers them.
     """
     folder, seed = Path(out), read("seed", seed, Count)
-    _check_is_ours(folder)
+    check_is_ours(folder, "improve", HEADER, (DATA, POLICY, ROUNDS))
     logs = _load(data, Rounds(folder) if (folder / HEADER).exists() else None, options, folder)
     spaces = Rounds(folder).spaces if (folder / HEADER).exists() else logs[0].spaces
     arrivals = [fitted(log, spaces, str(folder)) for log in logs]
@@ -137,7 +136,7 @@ class _Plan:
 
     @classmethod
     def of(cls, data: Dataset, learner: Any, settings: Mapping[str, Any]) -> "_Plan":
-        kind, precision = data.spaces.action.kind, RunSettings.of(settings).precision
+        kind, bfloat16 = data.spaces.action.kind, RunSettings.of(settings).bfloat16
         ours = {key: value for key, value in settings.items() if key.startswith("verdict.")}
         judging = Judging.of(ours | {key: settings[key] for key in SHARED if key in settings})
         judging = replace(judging, discount=judging.discount_for(data))
@@ -148,9 +147,7 @@ class _Plan:
         offline = [stage for stage in stages if isinstance(stage, Offline)]
         for stage in offline:
             candidates.check(stage.learner, kind)
-        return cls(
-            offline, judging, has_bfloat16() if precision == "auto" else precision == "bfloat16", notices
-        )
+        return cls(offline, judging, bfloat16, notices)
 
     def to_json(self) -> dict[str, Any]:
         plan = {"stages": describe(self.stages), "verdict": vars(self.judging), "bfloat16": self.bfloat16}
@@ -261,10 +258,3 @@ def _check_same_meaning(new: dict[str, Any], stored: dict[str, Any], folder: Pat
 def _check_has_steps(logs: Sequence[Dataset]) -> None:
     if not all(log.num_steps and transitions(log) for log in logs):
         raise InputError("A log holds no step whose outcome is known: leave it out, or wait for more rows.")
-
-
-def _check_is_ours(folder: Path) -> None:
-    if folder.is_file():
-        raise InputError(f"{folder} is a file: choose a folder for the rounds.")
-    if any((folder / name).exists() for name in (DATA, POLICY, ROUNDS)) and not (folder / HEADER).exists():
-        raise InputError(f"{folder} holds files that improve would overwrite: choose another folder.")

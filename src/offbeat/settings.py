@@ -2,7 +2,6 @@
 
 import math
 import re
-import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -44,7 +43,7 @@ def _read(value: Any, kind: Any) -> Any:
     if origin is Annotated:
         value = _read(value, parts[0])
         return _only_if(parts[1].holds(value), value)
-    if origin in (Union, types.UnionType):
+    if origin is Union:
         for part in parts:
             try:
                 return _read(value, part)
@@ -86,7 +85,7 @@ def _expected(kind: Any) -> str:
     origin, parts = get_origin(kind), get_args(kind)
     if origin is Annotated:
         return f"{_expected(parts[0])} {parts[1].text}"
-    if origin in (Union, types.UnionType):
+    if origin is Union:
         return " or ".join(_expected(part) for part in parts if part is not type(None))
     if origin is Literal:
         return " or ".join(parts)

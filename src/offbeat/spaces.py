@@ -90,6 +90,16 @@ class Leaf:
         values = [0] if self.choices is None else [choices[0] for choices in self.choices]
         return np.resize(np.array(values, self.dtype), self.shape)
 
+    def part(self, value: Any, batched: bool = False) -> Any:
+        """What lies at this leaf's place in a nested value."""
+        try:
+            for key in self.path:
+                value = value[key]
+        except (KeyError, IndexError, TypeError):
+            hint = ", as a batch is one dict of arrays" if batched and isinstance(value, list) else ""
+            raise InputError(f"{self.name} is missing{hint}") from None
+        return value
+
     def check(self, value: Any, batched: bool = False) -> np.ndarray:
         """`value` as an array, with a batch's leading axes if allowed; an error if it cannot be one."""
         try:
@@ -154,17 +164,7 @@ class Observations:
 
     def split(self, observation: Any, batched: bool = False) -> list[np.ndarray]:
         """The checked arrays of an observation, one for each leaf."""
-        arrays = []
-        for leaf in self.leaves:
-            value = observation
-            try:
-                for key in leaf.path:
-                    value = value[key]
-            except (KeyError, IndexError, TypeError):
-                hint = ", as a batch is one dict of arrays" if batched and isinstance(value, list) else ""
-                raise InputError(f"{leaf.name} is missing{hint}") from None
-            arrays.append(leaf.check(value, batched))
-        return arrays
+        return [leaf.check(leaf.part(observation, batched), batched) for leaf in self.leaves]
 
     def join(self, arrays: Sequence[np.ndarray]) -> Any:
         """The reverse of `split`: the arrays in the user's own nesting."""
@@ -288,9 +288,9 @@ class Spaces:
             kind, wanted, found = "actions", self.action.space, other.action.space
         else:
             return
-        wanted_text, found_text = (" ".join(str(space).split()) for space in (wanted, found))
         raise InputError(
-            f"{ours} does not fit {theirs}: its {kind} are {wanted_text}, and {theirs} has {found_text}."
+            f"{ours} does not fit {theirs}: its {kind} are {one_line(wanted)}, "
+            f"and {theirs} has {one_line(found)}."
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -300,6 +300,10 @@ class Spaces:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Spaces":
         return cls(_build(saved["observation"]), _build(saved["action"]), saved["frames"])
+
+
+def one_line(space: Space[Any]) -> str:
+    return " ".join(str(space).split())
 
 
 def _same_actions(

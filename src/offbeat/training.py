@@ -7,8 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import loky
-
 from offbeat.data.dataset import Dataset
 from offbeat.data.journal import Journal
 from offbeat.data.load import load_dataset
@@ -19,7 +17,7 @@ from offbeat.envs.monitor import Monitor
 from offbeat.envs.tasks import TASKS
 from offbeat.errors import InputError, RunError
 from offbeat.events import Events, Listener
-from offbeat.folder import locked, read_json, write_json
+from offbeat.folder import check_is_ours, locked, read_json, write_json
 from offbeat.identity import (
     changed_functions,
     data_digest,
@@ -30,7 +28,6 @@ from offbeat.identity import (
     settings_digest,
     stored_plan,
 )
-from offbeat.nets.products import has_bfloat16
 from offbeat.policy.frozen import Policy
 from offbeat.policy.players import AnyPolicy, Player, as_callable
 from offbeat.recipes.fingerprint import code_fingerprint
@@ -124,7 +121,7 @@ def train(
             "guard": guard is not None,
         }
         folder = default_folder(request, names) if out is None else Path(out)
-        bfloat16 = has_bfloat16() if options.precision == "auto" else options.precision == "bfloat16"
+        bfloat16 = options.bfloat16
         header: dict[str, Any] = {
             "request": request,
             "functions": {
@@ -135,10 +132,10 @@ def train(
             "spaces": spaces.to_json(),
             "names": plan.names,
             "plan": plan.to_json(),
+            "bfloat16": bfloat16,
         }
-        header |= {"bfloat16": bfloat16, "threads": loky.cpu_count()}
 
-        _check_is_ours(folder)
+        check_is_ours(folder, "a run", HEADER, (DATA, POLICY, SNAPSHOTS, RESULT, CURVE))
         stack.enter_context(locked(folder))
         notices: list[str] = []
         if (folder / HEADER).exists():
@@ -263,14 +260,6 @@ def _spare_copy(
         ):
             raise refusal
         yield spare
-
-
-def _check_is_ours(folder: Path) -> None:
-    if folder.is_file():
-        raise InputError(f"{folder} is a file: choose a folder for the run.")
-    taken = any((folder / name).exists() for name in (DATA, POLICY, SNAPSHOTS, RESULT, CURVE))
-    if taken and not (folder / HEADER).exists():
-        raise InputError(f"{folder} holds files that a run would overwrite: choose another folder.")
 
 
 def _plainly(value: Any) -> Any:

@@ -93,6 +93,16 @@ class Dataset:
         """The returns of the complete episodes, or of all if there is none."""
         return self.returns[self.complete] if self.complete.any() else self.returns
 
+    @property
+    def unseen(self) -> np.ndarray:
+        """Which episodes' last observation is only a stand-in."""
+        return self._last_flags() & UNSEEN > 0
+
+    @property
+    def step_numbers(self) -> np.ndarray:
+        """For each of `rows`, how many steps of its episode came before."""
+        return np.arange(self.num_steps) - np.repeat(self.starts, self.lengths)
+
     def _last_flags(self) -> np.ndarray:
         return self.steps.flags[self.rows[self.starts + self.lengths - 1]]
 
@@ -151,12 +161,13 @@ class Dataset:
         terminated: np.ndarray,
         unseen: np.ndarray | None = None,
         notes: list[dict[str, Any]] | None = None,
+        cut: np.ndarray | None = None,
     ) -> "Dataset":
-        """Complete episodes that lie one after another, in memory.
+        """Episodes that lie one after another, in memory.
 
         `observations` has an array for each leaf of the space, with T+1 rows for each episode, and is used
         without a copy. `actions` and `rewards` have T. The rest have an entry for each episode; `unseen`
-        marks those whose last observation is only a stand-in.
+        marks those whose last observation is only a stand-in, and `cut` those that are not complete.
         """
         steps = Steps(spaces)
         last = np.cumsum(lengths + 1) - 1
@@ -164,6 +175,8 @@ class Dataset:
         flags[last] |= np.where(terminated, TERMINATED, TRUNCATED).astype(np.uint8)
         if unseen is not None:
             flags[last[unseen]] |= UNSEEN
+        if cut is not None:
+            flags[last[cut]] &= ~np.uint8(TRUNCATED)
         flags[last - lengths] = RESET
         columns = {f"observation-{index}": array for index, array in enumerate(observations)}
         for name, values in (("action", actions), ("reward", rewards)):

@@ -7,6 +7,7 @@ from typing import Any
 from offbeat.data.dataset import Dataset
 from offbeat.data.formats.export import export
 from offbeat.data.inspection import inspect
+from offbeat.spaces import one_line
 
 
 class LoadedDataset(Dataset):
@@ -53,7 +54,3 @@ class LoadedDataset(Dataset):
 
     def __str__(self) -> str:
         return f"{self!r}\n{self.describe()}"
-
-
-def one_line(space: Any) -> str:
-    return " ".join(str(space).split())

@@ -62,8 +62,9 @@ class ByReturn(Sampler):
         """From 0 for the worst episode to 1 for the best. A cut one has no return, and counts as average."""
         standing = np.ones(len(data.ids))
         if data.complete.any():
-            time = np.arange(data.num_steps) - np.repeat(data.starts, data.lengths)
-            returns = np.add.reduceat(data.steps.score[data.rows] * self.discount**time, data.starts)
+            returns = np.add.reduceat(
+                data.steps.score[data.rows] * self.discount**data.step_numbers, data.starts
+            )
             standing[data.complete] = _from_0_to_1(returns[data.complete])
             standing[~data.complete] = standing[data.complete].mean()
         return standing

@@ -16,6 +16,7 @@ from offbeat.envs.wrappers import SCORE
 from offbeat.errors import EnvironmentFailedError, InputError, OffbeatError
 from offbeat.events import Events
 from offbeat.policy.players import for_episode
+from offbeat.spaces import Spaces
 
 _ROWS_AHEAD = 10_000
 _OTHER_START = 1_000_003
@@ -38,6 +39,19 @@ class Explored:
     """An action to be recorded as exploratory."""
 
     action: Any
+
+
+def choose(
+    act: Callable[[Any], Any], guard: Guard | None, spaces: Spaces, observation: Any
+) -> tuple[Any, int]:
+    """The action to take, and the flags that say how it came about."""
+    action, flags = act(observation), 0
+    if isinstance(action, Explored):
+        action, flags = action.action, EXPLORED
+    if guard is not None:
+        action, changed = allowed(guard, spaces, observation, action)
+        flags |= GUARDED * changed
+    return action, flags
 
 
 @dataclass(slots=True)
@@ -162,7 +176,7 @@ class Meter:
         table = self.table
         table.reserve(len(moving))
         episodes = [episode for index in moving if (episode := self._open[index])]
-        choices = [self._choose(episode) for episode in episodes]
+        choices = [choose(one.job.act, one.guard, table.spaces, one.observation) for one in episodes]
         for index, episode, (action, flags) in zip(moving, episodes, choices, strict=True):
             if not episode.length:
                 self._firsts.append(self.taken)
@@ -187,15 +201,6 @@ class Meter:
             self._close(episode, last_info)
         for failure_at in failed:
             self._recover(*failure_at)
-
-    def _choose(self, episode: _Open) -> tuple[Any, int]:
-        action, flags = episode.job.act(episode.observation), 0
-        if isinstance(action, Explored):
-            action, flags = action.action, EXPLORED
-        if episode.guard is not None:
-            action, changed = allowed(episode.guard, self.table.spaces, episode.observation, action)
-            flags |= GUARDED * changed
-        return action, flags
 
     def _record(
         self,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from offbeat.errors import unknown
+from offbeat.nets.products import has_bfloat16
 from offbeat.recipes.parts import assign, keys
 from offbeat.settings import Count, Positive, Share, read
 from offbeat.stages.base import Stage
@@ -40,6 +41,10 @@ class RunSettings:
     def of(cls, settings: Mapping[str, Any]) -> "RunSettings":
         given = [field for field in fields(cls) if field.name in settings]
         return cls(**{field.name: read(field.name, settings[field.name], field.type) for field in given})
+
+    @property
+    def bfloat16(self) -> bool:
+        return has_bfloat16() if self.precision == "auto" else self.precision == "bfloat16"
 
 
 def stage_names(stages: Sequence[Stage]) -> list[str]:

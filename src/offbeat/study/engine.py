@@ -8,7 +8,7 @@ from typing import Any
 import loky
 
 from offbeat.errors import InputError
-from offbeat.folder import locked, write_json
+from offbeat.folder import check_is_ours, locked, write_json
 from offbeat.settings import Positive, read
 from offbeat.study.cluster import connect, run_jobs
 from offbeat.study.jobs import RECORDS, RUNS, SHARED, Graph, Job, build_graph
@@ -54,7 +54,7 @@ def run_study(
     if workers is not None and scheduler is not None:
         raise InputError("A scheduler has its own workers: give workers or scheduler, not both.")
     count, spec, folder = worker_count(workers), load_study(study), Path(out).resolve()
-    _check_is_ours(folder)
+    check_is_ours(folder, "a study", f"*{MANIFEST}", (RUNS, SHARED, RECORDS, "run.json"))
     graph = build_graph(spec, folder, tasks, seeds)
     with locked(folder):
         path, failures = folder / f"{spec.name}{MANIFEST}", dict[Job, str]()
@@ -74,14 +74,6 @@ def run_study(
 
 def worker_count(workers: int | None) -> int:
     return loky.cpu_count() if workers is None else read("workers", workers, Positive[int])
-
-
-def _check_is_ours(folder: Path) -> None:
-    if folder.is_file():
-        raise InputError(f"{folder} is a file: choose a folder for the study.")
-    taken = any((folder / name).exists() for name in (RUNS, SHARED, RECORDS, "run.json"))
-    if taken and not any(folder.glob(f"*{MANIFEST}")):
-        raise InputError(f"{folder} holds files that are not a study's: choose another folder.")
 
 
 def manifest(study: Study, graph: Graph, folder: Path, failures: Mapping[Job, str]) -> dict[str, Any]:

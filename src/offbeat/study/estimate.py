@@ -17,7 +17,6 @@ from offbeat.envs import meter
 from offbeat.envs.copies import open_copies
 from offbeat.events import Events
 from offbeat.learners.trainer import Trainer, make_setup
-from offbeat.nets.products import has_bfloat16
 from offbeat.recipes.plan import steps_of
 from offbeat.stages.online import Online
 from offbeat.stages.training import Training
@@ -137,11 +136,10 @@ def _try_simulator(job: Job) -> _Simulator:
 
 def _try_learner(stage: Training, simulator: _Simulator, job: Job) -> tuple[float, int]:
     """The seconds of one update, and the bytes of one state."""
-    precision = job.options.precision
     setup = make_setup(
         simulator.data,
         horizon=simulator.horizon,
-        bfloat16=has_bfloat16() if precision == "auto" else precision == "bfloat16",
+        bfloat16=job.options.bfloat16,
         online=stage.online,
         updates=stage.planned_updates,
     )

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from offbeat.envs.copies import Description, open_copies
+from offbeat.envs.make import CODE_NAME
 from offbeat.envs.tasks import TASKS
 from offbeat.errors import InputError
 from offbeat.folder import read_json
@@ -169,7 +170,7 @@ def _settler(task: Task) -> Callable[[Method], _Setting]:
 
 def _identity(env: Any) -> str:
     """A user's environment is known by its code, wherever the file lies."""
-    if isinstance(env, str) and (env in TASKS or not re.search(r"\.py:[^:]*$|:[\w.]+$", env)):
+    if isinstance(env, str) and (env in TASKS or not re.search(CODE_NAME, env)):
         return env
     return fingerprint(find(env) if isinstance(env, str) else env)
 

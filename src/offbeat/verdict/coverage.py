@@ -122,7 +122,7 @@ def _updates(data: Dataset) -> int:
 def _memory(data: Dataset) -> np.ndarray:
     """The last two actions and the last two changes in what is not a picture, standardised."""
     steps, spaces = data.steps, data.spaces
-    number = np.arange(data.num_steps) - np.repeat(data.starts, data.lengths)
+    number = data.step_numbers
     parts = [number[:, None] == np.arange(2)]
     plain = [(leaf, at) for at, leaf in enumerate(spaces.observation.leaves) if not leaf.is_image]
     rows = steps.previous[data.rows]

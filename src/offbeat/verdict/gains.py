@@ -11,7 +11,6 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from offbeat.data.dataset import Dataset
-from offbeat.data.steps import UNSEEN
 from offbeat.events import Events
 from offbeat.learners.fqe import FQE
 from offbeat.spaces import Spaces
@@ -39,9 +38,8 @@ def with_changes(data: Dataset) -> Dataset:
     )
     both = np.concatenate([now, now - before], axis=-1, dtype=np.float32)
     spaces = Spaces(Box(-np.inf, np.inf, both.shape[1:]), data.spaces.action.space)
-    unseen = steps.flags[rows[data.starts + data.lengths - 1]] & UNSEEN > 0
     actions, rewards = steps.action[rows], steps.reward[rows]
-    return Dataset.from_arrays(spaces, [both], actions, rewards, data.lengths, data.terminated, unseen)
+    return Dataset.from_arrays(spaces, [both], actions, rewards, data.lengths, data.terminated, data.unseen)
 
 
 class Gains:

@@ -45,7 +45,7 @@ class Rehearsal:
         self._starts = self._observations(chosen.rows[chosen.starts])
         longest = int(data.lengths.max())
         self._limits = np.minimum(np.where(chosen.terminated, longest, chosen.lengths), _LONGEST)
-        early = np.arange(chosen.num_steps) - np.repeat(chosen.starts, chosen.lengths) < _LONGEST
+        early = chosen.step_numbers < _LONGEST
         self.real = np.add.reduceat(steps.reward[chosen.rows] * early, chosen.starts)
         """What those episodes earned."""
         self._whole, self._endings = longest <= _LONGEST, chosen.terminated.sum()

@@ -159,3 +159,12 @@ def test_we_load_what_minari_collects(tmp_path, monkeypatch, name):
 def test_names_that_a_format_would_change_are_refused(tmp_path, space, to, cause):
     with pytest.raises(InputError, match=cause):
         random_data(space, Discrete(2), 0).export(to, tmp_path / f"out.{to}")
+
+
+@pytest.mark.parametrize("to", FORMATS)
+def test_half_precision_comes_back(tmp_path, to):
+    round_trip(random_data(Box(-1, 1, (2,), np.float16), Discrete(2), 0), to, tmp_path)
+
+
+def test_a_csv_keeps_names_that_differ_only_in_case(tmp_path):
+    round_trip(random_data(Dict(t=Box(0, 1), T=Box(0, 1)), Discrete(2), 0), "csv", tmp_path)

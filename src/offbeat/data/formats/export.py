@@ -1,6 +1,7 @@
 """A dataset as another program's file."""
 
 import csv
+import io
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -19,7 +20,6 @@ from offbeat.folder import write_json, writing
 
 MOST_COLUMNS = 8000
 """Twice this, for the observation before and after a step, is what a spreadsheet holds."""
-_CHUNK = 2**14
 _FIXED = ("episode", "step", "reward", "terminated", "truncated")
 
 Columns = dict[str, np.ndarray]
@@ -76,7 +76,7 @@ def _columns(data: Dataset, own: dict[str, Any]) -> tuple[Columns, dict[str, Any
     actions = _renamed(actions, own.get("action"), [*_FIXED, *before, *after])
     columns = {
         "episode": np.repeat(np.arange(len(data.ids)), data.lengths),
-        "step": np.arange(len(rows)) - np.repeat(data.starts, data.lengths),
+        "step": data.step_numbers,
         **before,
         **actions,
         "reward": steps.reward[rows],
@@ -103,49 +103,49 @@ def _renamed(columns: Columns, own: list[str] | None, taken: list[str]) -> Colum
 
 
 def _write_csv(columns: Columns, path: Path) -> None:
-    def cells(values: np.ndarray) -> list[str]:
-        if values.dtype.kind == "U":
-            return list(map(escape, values.tolist()))
-        return np.where(values != values, "", values.astype(str)).tolist()
-
     labels = [label for values in columns.values() if values.dtype.kind == "U" for label in np.unique(values)]
     # A spreadsheet knows UTF-8 by its byte-order mark.
-    encoding = "utf-8" if "".join([*columns, *labels]).isascii() else "utf-8-sig"
+    header = io.StringIO()
+    header.write("" if "".join([*columns, *labels]).isascii() else "\ufeff")
     # Where the list separator is a semicolon, a spreadsheet would split unquoted text at one.
-    quoting = csv.QUOTE_ALL if labels or ";" in "".join(columns) else csv.QUOTE_MINIMAL
-    with path.open("w", encoding=encoding, newline="") as file:
-        writer = csv.writer(file, quoting=quoting)  # type: ignore[arg-type]
-        writer.writerow(map(escape, columns))
-        for at in range(0, len(columns["step"]), _CHUNK):
-            writer.writerows(
-                zip(*(cells(values[at : at + _CHUNK]) for values in columns.values()), strict=True)
-            )
+    quote = bool(labels) or ";" in "".join(columns)
+    csv.writer(header, quoting=csv.QUOTE_ALL if quote else csv.QUOTE_MINIMAL).writerow(map(escape, columns))
+    # The header is ours, as DuckDB would rename columns whose names differ only in case.
+    options = (
+        "FORMAT csv, HEADER false, PREFIX $header, SUFFIX $end, NEW_LINE $end" + ", FORCE_QUOTE *" * quote
+    )
+    numbered = {str(at): values for at, values in enumerate(columns.values())}
+    _copy(numbered, path, escape, options, header=header.getvalue(), end="\r\n")
 
 
 def _write_parquet(columns: Columns, path: Path) -> None:
-    import duckdb
-
-    from offbeat.data.formats.parquet import connect, quoted
-
     if len(set(map(str.lower, columns))) < len(columns):
         raise InputError(
             "DuckDB would rename columns whose names differ only in case: export to csv or minari."
         )
+    _copy(columns, path, str, "FORMAT parquet")
+
+
+def _copy(
+    columns: Columns, path: Path, written: Callable[[str], str], options: str, **parameters: Any
+) -> None:
+    """DuckDB's `COPY`, with each label as `written` gives it."""
+    import duckdb
+
+    from offbeat.data.formats.parquet import connect, quoted
+
     arrays, selected = {}, []
-    parameters: dict[str, Any] = {"path": str(path.resolve())}
     for index, (name, values) in enumerate(columns.items()):
         sql = key = f"c{index}"
         if values.dtype.kind == "U":
             labels, values = np.unique(values, return_inverse=True)
-            parameters[key], sql = labels.tolist(), f"nullif((${key})[{key} + 1], '')"
-        arrays[key] = np.ascontiguousarray(values)
+            parameters[key], sql = list(map(written, labels.tolist())), f"nullif((${key})[{key} + 1], '')"
+        arrays[key] = np.ascontiguousarray(values, np.float32 if values.dtype == np.float16 else None)
         selected.append(f"{sql} AS {quoted(name)}")
     with connect(path) as connection:
         connection.register("steps", arrays)
-        query = (
-            f"COPY (SELECT {', '.join(selected)} FROM steps) TO $path (FORMAT parquet, USE_TMP_FILE false)"
-        )
+        query = f"COPY (SELECT {', '.join(selected)} FROM steps) TO $path ({options}, USE_TMP_FILE false)"
         try:
-            connection.execute(query, parameters)
+            connection.execute(query, {"path": str(path.resolve()), **parameters})
         except duckdb.IOException as error:
             raise OSError(error) from error

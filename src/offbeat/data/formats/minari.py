@@ -11,7 +11,6 @@ from gymnasium.spaces import Dict, Discrete, MultiDiscrete, Tuple
 
 from offbeat.data.dataset import Dataset
 from offbeat.data.formats.arrays import HDF5_ERRORS
-from offbeat.data.steps import TRUNCATED, UNSEEN
 from offbeat.errors import InputError, require
 from offbeat.spaces import Labels, Leaf, Observations, Spaces
 
@@ -79,9 +78,7 @@ def _read(storage: Any, chosen: list[int]) -> Dataset:
     ]
     lengths, (terminated, unseen, cut) = np.array(list(map(len, rewards))), np.array(ends, bool).T
     steps = np.concatenate(actions), np.concatenate(rewards)
-    data = Dataset.from_arrays(spaces, columns, *steps, lengths, terminated, unseen, notes)
-    data.steps.flags[(np.cumsum(lengths + 1) - 1)[cut]] &= ~np.uint8(TRUNCATED)
-    return data
+    return Dataset.from_arrays(spaces, columns, *steps, lengths, terminated, unseen, notes, cut)
 
 
 def write_minari(data: Dataset, folder: Path) -> None:
@@ -108,9 +105,8 @@ def write_minari(data: Dataset, folder: Path) -> None:
         )
 
     storage.update_episodes(map(buffer, data.episodes))
-    unseen = data.steps.flags[data.rows[data.starts + data.lengths - 1]] & UNSEEN > 0
     storage.update_episode_metadata(
-        {"unseen": lacks, "cut": not whole} for lacks, whole in zip(unseen, data.complete, strict=True)
+        {"unseen": lacks, "cut": not whole} for lacks, whole in zip(data.unseen, data.complete, strict=True)
     )
     name = re.sub(r"[^-\w]", "-", folder.name)
     storage.update_metadata(

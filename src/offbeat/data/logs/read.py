@@ -10,7 +10,7 @@ from gymnasium.spaces import Box
 
 from offbeat.data.dataset import Dataset
 from offbeat.data.formats.table import Cells, Table, Words
-from offbeat.data.loaded import LoadedDataset, one_line
+from offbeat.data.loaded import LoadedDataset
 from offbeat.data.logs import spaces as inferred
 from offbeat.data.logs.formula import Formula
 from offbeat.data.logs.log import Log
@@ -18,9 +18,8 @@ from offbeat.data.logs.options import Options
 from offbeat.data.logs.order import Order, arrange
 from offbeat.data.logs.roles import assign, family, unused
 from offbeat.data.logs.steps import ENDS, Episodes, Rows
-from offbeat.data.steps import TRUNCATED
 from offbeat.errors import InputError
-from offbeat.spaces import Leaf, Observations, Spaces
+from offbeat.spaces import Leaf, Observations, Spaces, one_line
 from offbeat.summary import counted, number
 
 
@@ -47,9 +46,16 @@ def read_log(tables: list[Table], options: Options) -> LoadedDataset:
     del rows, log
     unseen = ~(episodes.followed | episodes.explicit)
     data = Dataset.from_arrays(
-        spaces, observations, actions, rewards, lengths, episodes.terminated, unseen, notes
+        spaces,
+        observations,
+        actions,
+        rewards,
+        lengths,
+        episodes.terminated,
+        unseen,
+        notes,
+        ~episodes.complete,
     )
-    data.steps.flags[(np.cumsum(lengths + 1) - 1)[~episodes.complete]] &= ~np.uint8(TRUNCATED)
     return LoadedDataset(data, options.to_json(), account, notices)
 
 

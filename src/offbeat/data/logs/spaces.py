@@ -10,11 +10,10 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sp
 
 from offbeat.data.formats.cells import words
 from offbeat.data.formats.table import Cells, Words, plain
-from offbeat.data.loaded import one_line
 from offbeat.data.logs.log import Log
 from offbeat.data.logs.roles import OBSERVATION
 from offbeat.errors import InputError
-from offbeat.spaces import Labels, Leaf, Observations
+from offbeat.spaces import Labels, Leaf, Observations, one_line
 
 MOST_LEVELS = 20
 """Whole-number actions with more distinct values than this are taken to be a quantity."""
@@ -72,7 +71,8 @@ def leaf_columns(space: Observations, names: list[str]) -> list[list[int]]:
     found: list[list[int]] = [[] for _ in keys]
     for at, name in enumerate(names):
         inner = re.sub(rf"^{OBSERVATION}_", "", plain(name))
-        exact = [keys.index(key) for key in (name, name.partition(".")[2]) if key in keys]
+        nested = name.partition(".")[2]
+        exact = [keys.index(key) for key in (name, nested, re.sub(r"_\d+$", "", nested)) if key in keys]
         forms = plain(name), inner, re.sub(r"_?\d+$", "", inner), re.sub(r"(_\d+)+$", "", inner)
         matches = exact or [index for form in forms for index, key in enumerate(keys) if plain(key) == form]
         if not matches:

@@ -73,6 +73,12 @@ def test_settings_reach_every_round():
     assert (plain.explorer, plain.keep) == (None, None)
 
 
+def test_rounds_whose_selections_outgrow_any_budget_are_told_the_setting_that_helps():
+    with pytest.raises(offbeat.InputError, match=r"lower select\.steps, as 41 such stages take 136,653"):
+        plan(settings={"repeat.rounds": 40})
+    assert plan(settings={"repeat.rounds": 40, "select.steps": 500}).names.count("select") == 41
+
+
 def test_a_repeat_of_nothing_is_refused():
     with pytest.raises(offbeat.InputError, match="nothing to repeat"):
         offbeat.Repeat(2, [])

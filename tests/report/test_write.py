@@ -62,6 +62,8 @@ def test_a_study(tmp_path, capsys):
     page = tmp_path / "report" / "report.html"
     assert (stop.value.code, json.loads(capsys.readouterr().out)["page"]) == (0, str(page))
     assert "&lt;b&gt;Toys" in page.read_text(encoding="utf-8")
+    one_run = offbeat.write_report(Results(tmp_path).outcomes[0].folder)
+    assert "<title>slide: sac<" in one_run.read_text(encoding="utf-8")
 
     files = {path.name for path in page.parent.iterdir()}
     figures = "learning-curves budget datasets aggregates profiles improvement round-returns round-steps"

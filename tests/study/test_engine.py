@@ -6,10 +6,12 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 from distributed import Client, LocalCluster
+from distributed.comm import CommClosedError
 
 import offbeat
 from offbeat.cli import main
@@ -108,6 +110,17 @@ def test_a_scheduler_without_workers_is_pointed_out():
         connect(1, empty.scheduler_address),
     ):
         pass
+
+
+@pytest.mark.parametrize(("status", "error"), [("running", CommClosedError), ("closed", AttributeError)])
+def test_a_scheduler_that_dies_during_a_call_is_named(tmp_path, status, error):
+    def nthreads():
+        client.status = status
+        raise error
+
+    client = SimpleNamespace(status="running", nthreads=nthreads)
+    with pytest.raises(offbeat.RunError, match="scheduler is gone"):
+        next(run_jobs(client, ["a job"], tmp_path))
 
 
 def test_a_failing_run_stops_no_other_and_a_finished_one_is_not_repeated(tmp_path, capsys, monkeypatch):

@@ -1,5 +1,6 @@
 """Resolves a recipe to a plan: a flat list of stages with every number filled in."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -32,7 +33,10 @@ LEAST_WINDOW = 5
 
 
 class _TooSmallError(InputError):
-    pass
+    def __init__(self, cause: str, way_out: str) -> None:
+        super().__init__(cause)
+        self.way_out = way_out
+        """For when a larger budget is none."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +97,7 @@ def resolve(recipe: Recipe, situation: Situation, settings: Mapping[str, Any]) -
             raise InputError(
                 f"A budget of {situation.budget:,} is too small, as {error}: {way_out}."
             ) from None
-        raise InputError(f"The recipe cannot run, as {error}: give that stage more steps.") from None
+        raise InputError(f"No budget suits these settings, as {error}: {error.way_out}.") from None
 
 
 def _round_up(number: int) -> int:
@@ -133,7 +137,15 @@ def _with_steps(stages: list[Any], budget: int) -> list[Stage]:
     rest = budget - sum(map(steps_of, stages))
     takers = [at for at, stage in enumerate(stages) if getattr(stage, "steps", 0) is None]
     if rest < LEAST_STEPS * len(takers):
-        raise _TooSmallError(f"the recipe's stages need {budget - rest + LEAST_STEPS * len(takers):,} steps")
+        totals = Counter[str]()
+        for name, stage in zip(stage_names(stages), stages, strict=True):
+            totals[name] += steps_of(stage)
+        ((name, steps),) = totals.most_common(1)
+        count = stage_names(stages).count(name)
+        raise _TooSmallError(
+            f"the recipe's stages need {budget - rest + LEAST_STEPS * len(takers):,} steps",
+            f"lower {name}.steps" + (f", as {count} such stages take {steps:,} of them" if count > 1 else ""),
+        )
     for order, at in enumerate(takers):
         share = rest // (len(takers) - order)
         stages[at], rest = replace(stages[at], steps=share), rest - share
@@ -181,7 +193,8 @@ def _with_defaults(stages: list[Stage], situation: Situation) -> list[Stage]:
                 LEAST_WINDOW, situation.horizon
             ):
                 raise _TooSmallError(
-                    f"{stage.steps:,} steps of validation cannot tell {entrants} candidates apart"
+                    f"{stage.steps:,} steps of validation cannot tell {entrants} candidates apart",
+                    "raise select.steps",
                 )
 
         if isinstance(stage, Training):

@@ -12,7 +12,7 @@ from offbeat.report.sections import run_sections, study_sections
 from offbeat.report.table import Table
 from offbeat.rounds import folder as rounds
 from offbeat.run import HEADER, Run
-from offbeat.study.results import Results
+from offbeat.study.results import Results, place_in_study
 from offbeat.study.scores import Score, as_csv
 
 PAGE = "report.html"
@@ -72,7 +72,8 @@ def write_report(
 def _run_heading(run: Run) -> tuple[str, str]:
     request = run.header["request"]
     env = request["env"] and (Path(request["env"]).name if ".py:" in request["env"] else request["env"])
-    title = f"{env or run.folder.resolve().name}: {request['recipe'] or 'a recipe of your own'}"
+    own = env or run.folder.resolve().name, request["recipe"] or "a recipe of your own"
+    title = ": ".join(place_in_study(run.folder) or own)
     return title, f"One run, with seed {request['seed']} and a budget of {request['budget']:,} steps."
 
 

@@ -61,7 +61,7 @@ def connect(workers: int, scheduler: str | None) -> Iterator[Any]:
                 f"No Dask scheduler answers at {scheduler}: start one, or check the address."
             ) from error
         stack.enter_context(client)
-        if not client.nthreads():
+        if not _threads(client):
             warnings.warn("The scheduler has no workers yet, so the study waits for some.", stacklevel=1)
         yield client
 
@@ -98,16 +98,14 @@ def run_jobs(client: Any, jobs: Sequence[Job], marker: Path) -> Iterator[tuple[J
     distributed = require("distributed", "study", "A study")
     waiting, ended, running = list(jobs), set[Job](), dict[Any, Job]()
     while waiting or running:
-        if client.status != "running":
-            raise RunError("The Dask scheduler is gone: start it again, and run the same command to go on.")
-        room = max(1, sum(client.nthreads().values())) - len(running)
+        room = max(1, _threads(client)) - len(running)
         for job in [job for job in waiting if ended.issuperset(job.after)][: max(room, 0)]:
             waiting.remove(job)
             # By value, so that workers get the user's classes exactly as they were when the job was named.
             pickled = cloudpickle.dumps(replace(job, after=[]))
-            running[client.submit(_work_beside, str(marker), pickled, key=f"offbeat-{uuid.uuid4().hex}")] = (
-                job
-            )
+            key = f"offbeat-{uuid.uuid4().hex}"
+            with _reaching(client):
+                running[client.submit(_work_beside, str(marker), pickled, key=key)] = job
         with client.as_current(), contextlib.suppress(TimeoutError, distributed.client.FuturesCancelledError):
             distributed.wait(list(running), _SECONDS_BETWEEN_LOOKS, "FIRST_COMPLETED")
         for future in [future for future in running if future.done()]:
@@ -118,6 +116,7 @@ def run_jobs(client: Any, jobs: Sequence[Job], marker: Path) -> Iterator[tuple[J
             except InputError:
                 raise
             except Exception as error:
+                _threads(client)  # a lost scheduler cancels every job
                 raise RunError(
                     f"The cluster could not run a job ({type(error).__name__}: {error}): check that its "
                     "workers have this version of offbeat, and run the same command to go on."
@@ -125,6 +124,25 @@ def run_jobs(client: Any, jobs: Sequence[Job], marker: Path) -> Iterator[tuple[J
             future.release()
             ended.add(job := running.pop(future))
             yield job, failure
+
+
+def _threads(client: Any) -> int:
+    with _reaching(client):
+        return sum(client.nthreads().values())
+
+
+@contextlib.contextmanager
+def _reaching(client: Any) -> Iterator[None]:
+    """Dask's error for a lost scheduler depends on how much of that the client has noticed."""
+    gone = RunError("The Dask scheduler is gone: start it again, and run the same command to go on.")
+    if client.status != "running":
+        raise gone
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, OSError) or client.status != "running":
+            raise gone from error
+        raise
 
 
 def _work_beside(marker: str, pickled: bytes) -> str | None:

@@ -79,3 +79,11 @@ class Results:
 
     def __repr__(self) -> str:
         return f"Results({str(self.folder)!r}, {self.name!r})"
+
+
+def place_in_study(run: Path) -> tuple[str, str] | None:
+    """The task and the method of the run in this folder, if a study made it."""
+    run = run.resolve()
+    study = run.parent.parent
+    cells = (cell for path in sorted(study.glob(f"*{MANIFEST}")) for cell in read_json(path)["runs"])
+    return next(((cell["task"], cell["method"]) for cell in cells if study / cell["folder"] == run), None)

@@ -135,3 +135,17 @@ def test_a_folder_that_is_in_use_or_holds_other_files_is_refused(out):
         collect(toward_zero, slide, 10, out)
     with pytest.raises(InputError, match="is a file"):
         collect(toward_zero, slide, 10, out / "notes.txt")
+
+
+def test_without_an_explorer_it_needs_no_jax(out):
+    program = (
+        f"import sys, offbeat, toys; offbeat.collect(toys.toward_zero, toys.slide, 5, {str(out)!r}); "
+        "sys.exit('jax' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+def test_steps_that_the_disk_cannot_hold_leave_the_folder_free_for_fewer(out):
+    with pytest.raises(InputError, match="No space left"):
+        collect(toward_zero, slide, 10**15, out)
+    assert collect(toward_zero, slide, 5, out).num_steps == 5

@@ -150,6 +150,7 @@ def test_a_budget_that_the_disk_cannot_hold_is_refused_before_a_step(out, monkey
         patch.setattr(shutil, "disk_usage", lambda _: small)
         train(out)
     assert not Path(f"{out}.tally").exists()
+    assert offbeat.train(slide, 20, [Online(TINY_SAC)], out=out).finished
 
 
 @pytest.mark.parametrize("name", ["reward.bin", "episodes.jsonl", ".partial"])
@@ -166,3 +167,9 @@ def test_a_full_disk_loses_no_step(out, monkeypatch, name):
         train(out)
     assert offbeat.Run(out).dataset.num_steps == calls(out)
     assert train(out).dataset.num_steps == calls(out) == BUDGET
+
+
+def test_a_run_that_stops_while_a_policy_defends_itself_hands_back_that_one(out):
+    recipe = [Online(TINY_SAC, steps=60), Online(TINY_SAC, steps=40), Select(steps=80, defend=True)]
+    run = offbeat.train(slide, 180, recipe, out=out, on_event=lambda event: event.spent < 120)
+    assert (run.finished, run.result["winner"]["name"]) == (False, "0-60")

@@ -9,24 +9,20 @@ from typing import Any
 import numpy as np
 
 from offbeat.data.dataset import Dataset
-from offbeat.data.journal import Journal
+from offbeat.data.journal import Journal, check_room
 from offbeat.data.load import load_dataset
 from offbeat.envs.copies import Environment, open_copies
 from offbeat.envs.guard import Guard
 from offbeat.envs.meter import Meter
 from offbeat.errors import InputError, RunError
 from offbeat.evaluation import guard_for
-from offbeat.events import Events, Listener, Stopped
+from offbeat.events import Events, Listener, Stopped, stopping_on_interrupt
 from offbeat.explorers.base import Explorer
 from offbeat.explorers.schedule import Exploration
 from offbeat.folder import locked, read_json, write_json
-from offbeat.identity import data_digest
 from offbeat.policy.frozen import Policy
 from offbeat.policy.players import AnyPolicy, Player, as_policy
-from offbeat.recipes.fingerprint import fingerprint
-from offbeat.recipes.overrides import RunSettings
-from offbeat.recipes.parts import assign, describe
-from offbeat.runner import stopping_on_interrupt
+from offbeat.recipes.fingerprint import data_digest, fingerprint
 from offbeat.settings import Count, Positive, Share, read
 from offbeat.stages.collect import Collect, playing
 
@@ -77,14 +73,18 @@ def collect(
     policy, folder = as_policy(policy), Path(out)
     cap, seed = read("steps", steps, Positive[int]), read("seed", seed, Count)
     noise, envs = read("noise", noise, Share), read("envs", envs, Positive[int])
-    options = RunSettings.of({"horizon": horizon, "restarts": restarts, "timeout": timeout})
+    horizon, restarts = (
+        read("horizon", horizon, Positive[int] | None),
+        read("restarts", restarts, Count | None),
+    )
+    timeout = read("timeout", timeout, Positive[float] | None)
     guard = guard_for(policy, guard, unguarded)
     given = data if data is None or isinstance(data, Dataset) else load_dataset(data)
 
-    with open_copies(env, env_args, options.horizon, envs, options.timeout) as (copies, description):
-        spaces, limit = description.spaces(), description.limit(options.horizon)
+    with open_copies(env, env_args, horizon, envs, timeout) as (copies, description):
+        spaces, limit = description.spaces(), description.limit(horizon)
         player = Player(policy, spaces, copies=envs)
-        chosen = assign(Collect(), "explorer", explorer, "collect", spaces.action.kind).explorer
+        chosen, described = (None, None) if explorer is None else _built(explorer, spaces.action.kind)
         if given is not None:
             if chosen is None:
                 raise InputError("The data is only for an explorer to fit on: name one, or leave data out.")
@@ -99,16 +99,17 @@ def collect(
             "envs": envs,
             "horizon": limit,
             "noise": noise,
-            "explorer": describe(chosen),
+            "explorer": described,
             "data": given and data_digest(given),
             "guard": guard is not None,
         }
         _check_is_ours(folder)
         with locked(folder):
+            check_room(folder, spaces, cap)
             _claim(folder, request)
             journal, events = Journal(folder, spaces), Events([on_event] if on_event else [], cap)
-            meter = Meter(copies, journal, limit, events, guard, options.restarts)
-            meter.assumed_horizon = options.horizon is None and description.horizon is None
+            meter = Meter(copies, journal, limit, events, guard, restarts)
+            meter.assumed_horizon = horizon is None and description.horizon is None
             meter.begin(0, Collect.purpose, cap)
 
             def known(taken: int) -> Dataset:
@@ -120,7 +121,7 @@ def collect(
             def episode_rng(number: int) -> np.random.Generator:
                 return np.random.default_rng([seed, _EPISODES, number])
 
-            exploration = chosen and Exploration(chosen, known, (seed, _EXPLORER), cap)
+            exploration = Exploration(chosen, known, (seed, _EXPLORER), cap) if chosen else None
             events.stage, events.spent = "collect", meter.taken
             with stopping_on_interrupt(events, folder), contextlib.suppress(Stopped):
                 try:
@@ -132,6 +133,14 @@ def collect(
                 finally:
                     journal.flush()
     return Dataset(Journal(folder))
+
+
+def _built(explorer: Any, kind: str) -> tuple[Explorer | None, Any]:
+    """The explorer, and its description."""
+    from offbeat.recipes.parts import assign, describe  # imports JAX
+
+    chosen = assign(Collect(), "explorer", explorer, "collect", kind).explorer
+    return chosen, describe(chosen)
 
 
 def _check_is_ours(folder: Path) -> None:

@@ -1,7 +1,11 @@
 """What a run tells its listeners: the progress bar, TensorBoard and the user's `on_event`."""
 
-from collections.abc import Callable, Mapping, Sequence
+import contextlib
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -67,3 +71,26 @@ class Events:
     def stop_if_asked(self) -> None:
         if self.stopping:
             raise Stopped
+
+
+@contextlib.contextmanager
+def stopping_on_interrupt(events: Events, folder: Path) -> Iterator[None]:
+    """The first Ctrl-C or SIGTERM waits for the step in flight and for a checkpoint. A second does not."""
+    interrupted = KeyboardInterrupt(
+        f"Stopped. Every step is kept in {folder}: run the same command to go on."
+    )
+    asked = False
+
+    def handle(*_: object) -> None:
+        nonlocal asked
+        if asked:
+            raise interrupted
+        asked = events.stopping = True
+
+    with contextlib.ExitStack() as stack:
+        for number, default in (signal.SIGINT, signal.default_int_handler), (signal.SIGTERM, signal.SIG_DFL):
+            if threading.current_thread() is threading.main_thread() and signal.getsignal(number) is default:
+                stack.callback(signal.signal, number, signal.signal(number, handle))
+        yield
+    if asked:
+        raise interrupted

@@ -1,7 +1,5 @@
 """What makes a run the same run, so that a command resumes its own folder and overwrites no other."""
 
-import hashlib
-import json
 import re
 import time
 import uuid
@@ -10,32 +8,14 @@ from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from offbeat.data.dataset import Dataset
 from offbeat.errors import InputError
 from offbeat.policy.frozen import Policy
-from offbeat.recipes.fingerprint import code_fingerprint, fingerprint
+from offbeat.recipes.fingerprint import code_fingerprint, digest, fingerprint
 from offbeat.recipes.parts import build, describe, is_ours
 from offbeat.recipes.plan import Plan
 
 _MAY_CHANGE = ("recipe", "settings")
 """These only lead to the plan, which is compared itself."""
-
-
-def digest(*parts: Any) -> str:
-    hashed = hashlib.sha256()
-    for part in parts:
-        is_data = isinstance(part, bytes | np.ndarray)
-        hashed.update(
-            np.asarray(part).tobytes() if is_data else json.dumps(part, sort_keys=True, default=repr).encode()
-        )
-    return hashed.hexdigest()[:16]
-
-
-def data_digest(data: Dataset) -> str:
-    steps, some = data.steps, data.rows[:: 1 + data.num_steps // 1000]
-    return digest(data.lengths, steps.reward[data.rows], steps.action[data.rows], *steps.observations(some))
 
 
 def settings_digest(settings: Mapping[str, Any], own_plan: Plan | None) -> str | None:

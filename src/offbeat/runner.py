@@ -1,9 +1,6 @@
 """Takes a plan through its stages, in a folder. Resuming is the same loop: finished stages pass quickly."""
 
-import contextlib
-import signal
-import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +11,7 @@ from offbeat.data.dataset import Dataset
 from offbeat.data.journal import Journal
 from offbeat.data.steps import CALLED
 from offbeat.errors import EnvironmentFailedError, InputError
-from offbeat.events import Events, Stopped
+from offbeat.events import Stopped
 from offbeat.folder import write_bytes, write_json
 from offbeat.learners.base import Saved
 from offbeat.recipes.parts import describe, is_ours
@@ -24,6 +21,7 @@ from offbeat.spaces import Spaces
 from offbeat.stages.base import Carry, Context
 from offbeat.stages.collect import Collect
 from offbeat.stages.online import Online
+from offbeat.stages.select import Select
 from offbeat.stages.snapshots import Candidate, read_state
 from offbeat.stages.training import Training, one_step
 
@@ -65,6 +63,13 @@ class HeadStart:
         return carry
 
 
+def least_rows(plan: Plan) -> int:
+    """How many rows the journal is sure to reach. The other stages' steps are only caps."""
+    certain = (stage for stage in plan.stages if isinstance(stage, Online | Collect))
+    paid = sum(steps_of(stage) for stage in certain if not getattr(stage, "keep", None))
+    return plan.situation.given_steps + paid
+
+
 def rehearse(
     plan: Plan, spaces: Spaces, bfloat16: bool, copies: int, learners: Mapping[str, Path], live: bool
 ) -> None:
@@ -95,11 +100,6 @@ def run_stages(plan: Plan, context: Context, carry: Carry, folder: Path, keep_sn
     """Run to the end or to a stop, and leave the policy and the result in `folder`."""
     events, meter, snapshots = context.events, context.meter, context.snapshots
     events.spent = _paid(context.journal)
-    # The other stages' steps are only caps.
-    certain = (stage for stage in plan.stages if isinstance(stage, Online | Collect))
-    context.journal.check_room(
-        sum(steps_of(stage) for stage in certain if not getattr(stage, "keep", None)) - events.spent
-    )
     reports: list[dict[str, Any]] = []
     failure = None
     try:
@@ -119,6 +119,9 @@ def run_stages(plan: Plan, context: Context, carry: Carry, folder: Path, keep_sn
         failure = error
 
     finished, winner = len(reports) == len(plan.stages), carry.best
+    waiting = None if finished else plan.stages[len(reports)]
+    if isinstance(waiting, Select) and (carry.rivals or waiting.defend):
+        winner = carry.incumbent or winner  # it stays until it is beaten
     if winner is None and snapshots.latest:
         winner = Candidate(snapshots.latest, "", "the learner as it was at the stop")
     if winner is not None:
@@ -138,26 +141,3 @@ def _paid(journal: Journal) -> int:
     return int(
         np.count_nonzero(own[journal.episode[: journal.size]] & (journal.flags[: journal.size] & CALLED > 0))
     )
-
-
-@contextlib.contextmanager
-def stopping_on_interrupt(events: Events, folder: Path) -> Iterator[None]:
-    """The first Ctrl-C or SIGTERM waits for the step in flight and for a checkpoint. A second does not."""
-    interrupted = KeyboardInterrupt(
-        f"Stopped. Every step is kept in {folder}: run the same command to go on."
-    )
-    asked = False
-
-    def handle(*_: object) -> None:
-        nonlocal asked
-        if asked:
-            raise interrupted
-        asked = events.stopping = True
-
-    with contextlib.ExitStack() as stack:
-        for number, default in (signal.SIGINT, signal.default_int_handler), (signal.SIGTERM, signal.SIG_DFL):
-            if threading.current_thread() is threading.main_thread() and signal.getsignal(number) is default:
-                stack.callback(signal.signal, number, signal.signal(number, handle))
-        yield
-    if asked:
-        raise interrupted

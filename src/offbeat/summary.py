@@ -56,7 +56,7 @@ def _winner(winner: dict[str, Any], validation: dict[str, Any] | None) -> Iterat
             ),
         )
     else:
-        yield "Winner", f"{winner['description']}: the latest snapshot, not validated"
+        yield "Winner", f"{winner['description']}, not validated"
     if winner["untrained"]:
         yield "Warning", "this snapshot is untrained: it has had no update"
 

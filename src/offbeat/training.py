@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from offbeat.data.dataset import Dataset
-from offbeat.data.journal import Journal
+from offbeat.data.journal import Journal, check_room
 from offbeat.data.load import load_dataset
 from offbeat.envs.copies import Copy, Description, Environment, Local, open_copies
 from offbeat.envs.guard import Guard
@@ -16,13 +16,11 @@ from offbeat.envs.meter import Meter
 from offbeat.envs.monitor import Monitor
 from offbeat.envs.tasks import TASKS
 from offbeat.errors import InputError, RunError
-from offbeat.events import Events, Listener
+from offbeat.events import Events, Listener, stopping_on_interrupt
 from offbeat.folder import check_is_ours, locked, read_json, write_json
 from offbeat.identity import (
     changed_functions,
-    data_digest,
     default_folder,
-    digest,
     file_digest,
     function_digest,
     settings_digest,
@@ -30,12 +28,12 @@ from offbeat.identity import (
 )
 from offbeat.policy.frozen import Policy
 from offbeat.policy.players import AnyPolicy, Player, as_callable
-from offbeat.recipes.fingerprint import code_fingerprint
+from offbeat.recipes.fingerprint import code_fingerprint, data_digest, digest
 from offbeat.recipes.overrides import RunSettings
 from offbeat.recipes.plan import Plan, Recipe, recipe_name, resolve
 from offbeat.recipes.situation import Situation
 from offbeat.run import CURVE, DATA, HEADER, POLICY, RESULT, SNAPSHOTS, Run
-from offbeat.runner import HeadStart, rehearse, run_stages, stopping_on_interrupt
+from offbeat.runner import HeadStart, least_rows, rehearse, run_stages
 from offbeat.settings import Count, Positive, read
 from offbeat.spaces import Spaces
 from offbeat.stages.base import Context
@@ -91,6 +89,7 @@ def train(
     options, guarding = RunSettings.of(settings), None if guard is None else as_callable(guard, "guard")
     seed, envs = read("seed", seed, Count), read("envs", envs, Positive[int])
     every = read("monitor", monitor, Positive[int] | None)
+    episodes = read("monitor_episodes", monitor_episodes, Positive[int])
 
     with contextlib.ExitStack() as stack:
         copies, description = stack.enter_context(
@@ -150,6 +149,7 @@ def train(
             header = stored | {"functions": header["functions"]}
         elif out is None and names is None:
             notices = [f'If this run stops, pass out="{folder}" to resume it.']
+        check_room(folder / DATA, spaces, least_rows(plan))
         rehearse(plan, spaces, bfloat16, envs, head_start.learners, live=copies[0].make is None)
         listeners = [on_event] if on_event else []
         if tensorboard:
@@ -162,7 +162,6 @@ def train(
         )
         meter = Meter(copies, journal, plan.situation.horizon, events, guarding, options.restarts)
         meter.assumed_horizon = options.horizon is None and description.horizon is None
-        episodes = read("monitor_episodes", monitor_episodes, Positive[int])
         watcher = Monitor(spare, meter, folder / CURVE, every, episodes, seed) if every else None
         snapshots = Snapshots(folder / SNAPSHOTS, journal)
         # A run that builds on another must not meet that one's starts again as if they were fresh.

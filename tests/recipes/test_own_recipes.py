@@ -130,3 +130,30 @@ def test_cql_suits_either_kind_of_action():
 @pytest.mark.parametrize(("budget", "names"), [(200, ["online"]), (10_000, ["online", "select"])])
 def test_auto_validates_only_where_episodes_fit(budget, names):
     assert offbeat.plan("Pendulum-v1", budget).names == names
+
+
+ANNOTATED = """
+from dataclasses import dataclass
+from offbeat import SAC
+
+@dataclass(frozen=True)
+class Mine(SAC):
+    bonus: float = 1.0
+    shaping: OnlyForTypeCheckers | None = None
+"""
+
+
+def test_a_class_with_settings_is_the_same_below_a_comment_and_in_another_file(tmp_path):
+    def of(name, source):
+        (tmp_path / name).write_text(source)
+        return fingerprint(find(f"{tmp_path / name}:Mine"))
+
+    assert of("a.py", ANNOTATED) == of("a.py", "# a comment\n" + ANNOTATED) == of("b.py", ANNOTATED)
+    assert of("a.py", ANNOTATED) != of("a.py", ANNOTATED.replace("1.0", "2.0"))
+
+
+@pytest.mark.parametrize("top", ["", "from __future__ import annotations"])
+def test_an_annotation_that_cannot_be_resolved_spoils_no_other_setting(tmp_path, top):
+    (tmp_path / "mine.py").write_text(top + ANNOTATED)
+    settings = {"online.learner": f"{tmp_path / 'mine.py'}:Mine", "online.learner.bonus": "2k"}
+    assert offbeat.plan(slide, 400, "sac", settings).stages[0].learner.bonus == 2000

@@ -95,16 +95,6 @@ class Journal(Steps):
             self.flags.put(np.arange(rows, self.size)[::-1], 0)
             self._load()
 
-    def check_room(self, rows: int) -> None:
-        """Refuse now if the disk cannot hold this many more rows, and not after hours of steps."""
-        whole = (self.size + rows) * sum(map(self._row_bytes, self.layout()))
-        needed = whole - sum(self._path(name).stat().st_size for name in self.layout())
-        if needed > (disk := shutil.disk_usage(self.folder)).free and disk.total:  # some mounts state no size
-            raise InputError(
-                f"No space left for {rows:,} more steps in {self.folder}: they need {needed / 1e6:,.1f} MB, "
-                f"and {disk.free / 1e6:,.1f} MB is free. Make room, or choose another folder."
-            )
-
     @contextmanager
     def closed_to_readers(self) -> Iterator[None]:
         """For a copy that must not pass for whole if it is interrupted."""
@@ -208,6 +198,18 @@ class Journal(Steps):
     def _row_bytes(self, name: str) -> int:
         shape, dtype = self.layout()[name]
         return math.prod(shape) * dtype.itemsize
+
+
+def check_room(folder: Path, spaces: Spaces, rows: int) -> None:
+    """Refuse now if the journal in `folder`, made or not, cannot grow to this many rows."""
+    each = Steps(spaces).row_bytes
+    needed = rows * each - sum(path.stat().st_size for path in folder.glob("*.bin"))
+    disk = shutil.disk_usage(folder if folder.exists() else folder.parent)
+    if needed > disk.free and disk.total:  # some mounts state no size
+        raise InputError(
+            f"No space left for {needed // each:,} more steps in {folder}: they need {needed / 1e6:,.1f} MB, "
+            f"and {disk.free / 1e6:,.1f} MB is free. Make room, or choose another folder."
+        )
 
 
 def drop_unsealed(folder: str | Path) -> None:

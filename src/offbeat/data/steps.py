@@ -4,6 +4,7 @@ A reset adds a row that holds an observation. A step adds a row that holds the a
 observation that came back, so an episode of T steps has T+1 rows. Rows of several episodes may interleave.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -64,6 +65,10 @@ class Steps:
             "episode": ((), np.dtype(np.int32)),
             "flags": ((), np.dtype(np.uint8)),
         }
+
+    @property
+    def row_bytes(self) -> int:
+        return sum(math.prod(shape) * dtype.itemsize for shape, dtype in self.layout().values())
 
     def attach(self, columns: dict[str, np.ndarray]) -> None:
         """Use these arrays as the columns."""

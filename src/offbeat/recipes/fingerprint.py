@@ -1,7 +1,8 @@
-"""A digest of the user's own code, so that an edited learner is never taken for the one before."""
+"""Digests of data and of the user's own code, so that an edited learner is never taken for the one before."""
 
 import hashlib
 import inspect
+import json
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -12,9 +13,26 @@ from typing import Any
 
 import numpy as np
 
+from offbeat.data.dataset import Dataset
+
 _LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
 _ARGUMENTS = (str, int, float, tuple, list, FunctionType)
 _OURS = str(Path(__file__).parents[1])
+
+
+def digest(*parts: Any) -> str:
+    hashed = hashlib.sha256()
+    for part in parts:
+        is_data = isinstance(part, bytes | np.ndarray)
+        hashed.update(
+            np.asarray(part).tobytes() if is_data else json.dumps(part, sort_keys=True, default=repr).encode()
+        )
+    return hashed.hexdigest()[:16]
+
+
+def data_digest(data: Dataset) -> str:
+    steps, some = data.steps, data.rows[:: 1 + data.num_steps // 1000]
+    return digest(data.lengths, steps.reward[data.rows], steps.action[data.rows], *steps.observations(some))
 
 
 def fingerprint(thing: Any) -> str:
@@ -98,7 +116,10 @@ class _Reader:
 def _written(member: Any) -> bool:
     """Whether this is a method from the user's file, and not one that `dataclass` or a library added."""
     code = getattr(inspect.unwrap(member), "__code__", None)
-    return code is not None and not code.co_filename.startswith(("<string>", _OURS, *_LIBRARIES))
+    # The compiler's own `__annotate__` holds the class's whole namespace, with its line number and module.
+    if code is None or code.co_name == "__annotate__":
+        return False
+    return not code.co_filename.startswith(("<string>", _OURS, *_LIBRARIES))
 
 
 def _names(code: CodeType) -> Iterator[str]:

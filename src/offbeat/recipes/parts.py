@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import MISSING, fields, is_dataclass, replace
 from typing import Any
 
+from annotationlib import Format
+
 from offbeat.data.samplers import SAMPLERS, Sampler
 from offbeat.errors import InputError, unknown
 from offbeat.explorers.base import Explorer
@@ -145,8 +147,6 @@ def _value(part: Any, name: str, value: Any, owner: str, kind: str) -> Any:
 
 def _kinds(cls: type) -> dict[str, Any]:
     """Each setting's declared type."""
-    try:
-        hints = typing.get_type_hints(cls, include_extras=True)
-    except NameError:  # a user's class whose annotations name something that only a type checker imports
-        hints = {}
+    # A user's annotations may name something that only a type checker imports.
+    hints = typing.get_type_hints(cls, include_extras=True, format=Format.FORWARDREF)
     return {field.name: hints.get(field.name, Any) for field in fields(cls) if field.init}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from offbeat.events import Events
 from offbeat.policy.actors import Actor
 from offbeat.policy.frozen import Policy
 from offbeat.policy.players import Player
-from offbeat.stages.snapshots import Candidate, Snapshots
+
+if TYPE_CHECKING:  # it imports JAX, which `collect` does without
+    from offbeat.stages.snapshots import Candidate, Snapshots
 
 Selection = Literal["all", "collected", "none"]
 """`all` is every episode but validation's, `collected` those that `Collect` kept. Both hold given data."""

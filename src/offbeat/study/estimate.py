@@ -51,7 +51,6 @@ class _Simulator:
     data: Dataset
     horizon: int
     step_seconds: float
-    row_bytes: int
 
 
 def estimate_study(
@@ -88,7 +87,7 @@ def estimate_study(
                 played += points * job.task.monitor_episodes * simulator.horizon
         cost += played * simulator.step_seconds
         steps, seconds = steps + played, seconds + cost
-        disk += sum(map(steps_of, job.stages)) * simulator.row_bytes
+        disk += sum(map(steps_of, job.stages)) * simulator.data.steps.row_bytes
         finish[job] = cost + max((finish[earlier] for earlier in job.after), default=0)
     left = [cell.job for cell in graph.cells if cell.job in finish]
     unshared = sum(getattr(stage, "planned_updates", 0) for job in left for stage in job.stages)
@@ -130,8 +129,7 @@ def _try_simulator(job: Job) -> _Simulator:
         began = time.perf_counter()
         stepper.run(map(functools.partial(meter.Job, act), itertools.count()))
         seconds = time.perf_counter() - began
-    row_bytes = sum(column[:1].nbytes for column in table.columns.values())
-    return _Simulator(Dataset(table), horizon, seconds / _TRIAL_STEPS, row_bytes)
+    return _Simulator(Dataset(table), horizon, seconds / _TRIAL_STEPS)
 
 
 def _try_learner(stage: Training, simulator: _Simulator, job: Job) -> tuple[float, int]:

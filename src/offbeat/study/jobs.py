@@ -13,9 +13,9 @@ from offbeat.envs.make import CODE_NAME
 from offbeat.envs.tasks import TASKS
 from offbeat.errors import InputError
 from offbeat.folder import read_json
-from offbeat.identity import digest, file_digest
+from offbeat.identity import file_digest
 from offbeat.names import find
-from offbeat.recipes.fingerprint import fingerprint
+from offbeat.recipes.fingerprint import digest, fingerprint
 from offbeat.recipes.overrides import RunSettings
 from offbeat.recipes.parts import describe
 from offbeat.recipes.plan import Plan

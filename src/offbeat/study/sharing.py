@@ -8,8 +8,8 @@ import jax
 
 from offbeat.data.dataset import Dataset
 from offbeat.data.steps import Steps
-from offbeat.identity import digest
 from offbeat.learners.trainer import make_setup, updates_a_call
+from offbeat.recipes.fingerprint import digest
 from offbeat.recipes.parts import describe
 from offbeat.spaces import Spaces
 from offbeat.stages.base import Stage

@@ -41,6 +41,16 @@ def test_given_data_gets_an_offline_policy_that_must_be_beaten(actions):
     assert offline.learner.imitation > 0 and select.defend and select.halving
 
 
+def test_the_offline_stage_has_the_online_learners_settings():
+    situation = Situation(2_000, 100, "continuous", given_steps=5_000)
+    assert resolve("auto", situation, {"online.learner.hidden": [8]}).stages[0].learner.hidden == (8,)
+
+
+@pytest.mark.parametrize(("horizon", "challengers"), [(20, 3), (250, 2), (500, 1)])
+def test_few_episodes_are_shared_among_few_challengers(horizon, challengers):
+    assert online(horizon, inherited=("NormSAC",)).snapshots == challengers
+
+
 def test_a_run_of_another_learner_is_fine_tuned_and_defends_itself(tmp_path):
     first = offbeat.train(slide, 100, [Online(TINY_SAC), Offline(TINY_IQL)], out=tmp_path / "first")
     settings = {"online.learner.hidden": [8], "online.baseline_noise": 0}

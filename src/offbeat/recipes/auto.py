@@ -40,7 +40,10 @@ def auto(situation: Situation) -> list[Stage]:
     select = _select(situation, *((8, 25) if continuous else (10, 50)), defend=bool(offline))
     if select is None:
         return [*offline, online]
-    snapshots = CANDIDATES - bool(offline or situation.inherited)
+    snapshots = CANDIDATES
+    if offline or situation.inherited:  # the more challengers on few episodes, the likelier a lucky one
+        episodes = select.pool_steps(situation.baseline) // situation.horizon
+        snapshots = min(max(episodes // 3 - 1, 1), CANDIDATES - 1)
     return [*offline, replace(online, snapshots=snapshots, late=0.3), select]
 
 
@@ -53,7 +56,7 @@ def after_iql(situation: Situation) -> list[Stage]:
     )
     assert isinstance(sac, Online) and isinstance(pooling, Select) and isinstance(select, Select)
     return [
-        replace(sac, steps=first - (pooling.steps or 0)),
+        replace(sac, steps=max(first - (pooling.steps or 0), 0)),
         iql,
         pooling,
         online,

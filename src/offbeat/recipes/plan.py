@@ -116,6 +116,10 @@ def _resolve(recipe: Recipe, situation: Situation, settings: Mapping[str, Any]) 
     if not isinstance(parts, Sequence) or not parts:
         raise InputError(f"A recipe is a name, a TOML file or a list of stages, not {recipe!r:.60}.")
     built = [build("stage", part, situation.actions) for part in parts]
+    if name == "auto" and isinstance(built[0], Offline) and "online.learner" not in settings:
+        # Its two stages train one learner.
+        shared = (key for key in settings if key.startswith("online.learner."))
+        settings = {key.replace("online", "offline", 1): settings[key] for key in shared} | dict(settings)
     stages, notices = override(built, settings, situation.actions)
     stages = _with_defaults(_with_steps(stages, situation.budget), situation)
     last = [stage for stage in stages if isinstance(stage, Training) or _validates(stage)][-1:]

@@ -73,7 +73,7 @@ class Select(Stage):
                     played = play(context, players, range(episodes), length, steps)
                     best = played.ranked(list(range(len(entrants))))[0]
                 scores, _, whole = played
-                if np.isfinite(scores).any():
+                if self.halving or np.isfinite(scores).any():
                     winner = list(entrants.values())[best]
                 rows = zip(entrants.values(), scores, strict=True)
                 tried = [

@@ -92,7 +92,8 @@ def race(
     shape = len(names), rounds * episodes
     played = Trials(np.full(shape, np.nan), np.zeros(shape, int), True)
     for number in range(rounds):
-        rows, trials = [*held, *challengers], range(number * episodes, (number + 1) * episodes)
+        # Holders go last, where no shortfall falls on them.
+        rows, trials = [*challengers, *held], range(number * episodes, (number + 1) * episodes)
         until = max(steps * (number + 1) // rounds, len(names) * length)
         latest = play(context, {names[row]: players[names[row]] for row in rows}, trials, length, until)
         places = np.ix_(rows, trials)

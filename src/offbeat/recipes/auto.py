@@ -49,10 +49,12 @@ def auto(situation: Situation) -> list[Stage]:
 
 def after_iql(situation: Situation) -> list[Stage]:
     """`iql-buffer`, and then what `auto` would do with that run as its `start` and its `data`."""
-    first = situation.budget * 11 // 15  # 110K of 150K, or Paper A's 1100K of 1500K
+    first = max(situation.budget * 11 // 15, 1)  # 110K of 150K, or Paper A's 1100K of 1500K
     sac, iql, pooling = paper_a.process("iql", "buffer")(replace(situation, budget=first))
     online, select = auto(
-        replace(situation, budget=situation.budget - first, given_steps=first, inherited=("SAC", "IQL"))
+        replace(
+            situation, budget=max(situation.budget - first, 1), given_steps=first, inherited=("SAC", "IQL")
+        )
     )
     assert isinstance(sac, Online) and isinstance(pooling, Select) and isinstance(select, Select)
     return [

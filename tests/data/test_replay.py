@@ -98,3 +98,41 @@ def test_weighted_rows_are_drawn_in_proportion(weights):
         pool.weigh(np.array([row]), np.array([weight]))
     drawn = pool.draw(np.random.default_rng(0), (1, 10 * sum(weights)))
     assert np.bincount(drawn[0], minlength=len(weights)).tolist() == [10 * weight for weight in weights]
+
+
+def paid(*episodes):
+    """A table of truncated episodes with these rewards."""
+    table = Steps(SPACES)
+    for number, rewards in enumerate(episodes):
+        row = table.start([stacked(number, 0)], purpose="test")
+        for step, reward in enumerate(rewards, 1):
+            row = table.call(row, 0)
+            table.finish(row, [stacked(number, step)], reward, reward, TRUNCATED * (step == len(rewards)))
+    return Dataset(table)
+
+
+def test_a_transition_goes_on_until_a_reward():
+    data = paid([0, 0, 0, 0, 8, 4, 0])
+    batch = Replay(data, Needs(sparse_steps=3), 0.5, 1).transitions(data.rows)
+    assert batch.reward.tolist() == [0, 0, 2, 4, 8, 4, 0]
+    assert batch.next_observation[:, -1].tolist() == [3, 4, 5, 5, 5, 6, 7]
+
+
+@given(st.integers(1, 50))
+def test_regular_payments_are_spread_however_the_rows_arrive(block):
+    data = paid([0, 0, 3] * 10 + [0, 8], [0, 0, -6, 5])
+    replay = Replay(Dataset(data.steps, [], 0), Needs(spread_rewards=True), 0.5, 1)
+    for stop in range(block, data.stop + block, block):
+        replay.extend(min(stop, data.stop))
+    assert replay.transitions(data.rows).reward.tolist() == [1] * 30 + [4, 4, -2, -2, -2, 5]
+
+
+@pytest.mark.parametrize(
+    "episodes",
+    [[[0, 0, 3] * 9], [[0, 0, 3] * 12 + [0, 1, 0]], [[0, 0, 1]] * 12, [[0, 1] * 12, [0, 0, 0, 1]]],
+    ids=["too few", "uneven", "only at ends", "a longer last wait"],
+)
+def test_other_rewards_stay_where_they_are(episodes):
+    data = paid(*episodes)
+    rewards = Replay(data, Needs(spread_rewards=True), 0.5, 1).transitions(data.rows).reward
+    assert rewards.tolist() == np.concatenate(episodes).tolist()

@@ -14,8 +14,10 @@ def online(horizon=100, **situation):
     return plan.stages[plan.names.index("online")]
 
 
-@pytest.mark.parametrize(("horizon", "size", "steps"), [(100, 7, 1), (1000, 1, 1), (1000, 3, 3)])
-def test_only_long_episodes_with_many_actions_get_long_returns(horizon, size, steps):
+@pytest.mark.parametrize(
+    ("horizon", "size", "steps"), [(100, 7, 1), (1000, 1, 1), (1000, 3, 3), (100, 24, 3)]
+)
+def test_only_many_actions_get_long_returns(horizon, size, steps):
     assert online(horizon, action_size=size).learner.n_step == steps
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offbeat.data.dataset import Dataset
+from offbeat.data.instalments import Instalments
 from offbeat.data.pools import Pool, WeightedPool
 from offbeat.data.steps import RETURNED, TERMINATED, UNSEEN
 
@@ -36,6 +37,10 @@ class Needs:
 
     n_step: int = 1
     """How many steps a transition spans; fewer at an episode's end."""
+    sparse_steps: int = 1
+    """It goes on beyond `n_step`, up to this many, while all its rewards are 0."""
+    spread_rewards: bool = False
+    """Where rewards are paid every so many steps, give each of those steps an equal share."""
     priorities: bool = False
     """Draw by the `priority` that `update` reports for each transition."""
     return_to_go: Callable[[np.ndarray, bool], np.ndarray] | None = None
@@ -54,6 +59,7 @@ class Replay:
         self.pool = WeightedPool() if needs.priorities else Pool()
         self._drawn = np.zeros((0, batch_size), int)
         self._to_go = np.zeros(0, np.float32)
+        self._instalments = Instalments(self.steps) if needs.spread_rewards else None
         self._add(data.rows)
         self._earlier = self.pool.size
 
@@ -65,6 +71,8 @@ class Replay:
     def _add(self, rows: np.ndarray) -> None:
         flags = self.steps.flags[rows]
         self.pool.add(rows[_learnable(flags)])
+        if self._instalments:
+            self._instalments.add(rows[flags & RETURNED > 0])
         if self.needs.return_to_go:
             self._store_to_go(rows[flags & RETURNED > 0], self.needs.return_to_go)
 
@@ -100,13 +108,17 @@ class Replay:
     def transitions(self, rows: np.ndarray) -> Batch:
         """The transitions whose first steps are `rows`."""
         steps, spaces = self.steps, self.steps.spaces
-        last, reward = rows, steps.reward.take(rows)
+        rewards = self._instalments.rewards if self._instalments else steps.reward
+        last, reward = rows, rewards.take(rows)
         discount = np.full(rows.shape, self.discount, np.float32)
-        for _ in range(self.needs.n_step - 1):
+        for span in range(1, max(self.needs.n_step, self.needs.sparse_steps)):
+            wanted = span < self.needs.n_step or reward == 0
+            if not np.any(wanted):
+                break
             after = steps.following.take(last)
-            goes_on = (after > last) & (after < self.cursor) & _learnable(steps.flags.take(after))
+            goes_on = wanted & (after > last) & (after < self.cursor) & _learnable(steps.flags.take(after))
             last = np.where(goes_on, after, last)
-            reward += goes_on * discount * steps.reward.take(last)
+            reward += goes_on * discount * rewards.take(last)
             discount[goes_on] *= self.discount
         return Batch(
             observation=spaces.observation.encode(steps.observations(steps.previous.take(rows))),

@@ -39,6 +39,10 @@ class NormSAC(Learner):
     imitation: NonNegative = 0.0
     n_step: Positive[int] = 3
     """How many steps' rewards a target adds up before it trusts the critics."""
+    sparse_steps: Positive[int] = 10
+    """It adds up this many while they are all 0."""
+    spread_rewards: bool = True
+    """Where rewards are paid every so many steps, learn from an equal share at each."""
     average_rate: Share = 0.005
     """How fast the policy that is handed out follows the one that explores; 1 makes them the same."""
 
@@ -49,7 +53,7 @@ class NormSAC(Learner):
 
     @property
     def needs(self) -> Needs:
-        return Needs(n_step=self.n_step)
+        return Needs(self.n_step, self.sparse_steps, self.spread_rewards)
 
     def init(self, key: Array, setup: Setup) -> NormSACState:
         sac = self.sac.init(key, setup)

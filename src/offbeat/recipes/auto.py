@@ -90,11 +90,11 @@ def _discount(steps_ahead: float) -> float:
 
 
 def _return_steps(situation: Situation) -> int:
-    """Longer returns carry news faster, which pays in long episodes of a body with many joints.
+    """Longer returns carry news faster, which pays for a body with many joints, in long episodes above all.
 
     They also blame an action for the exploring ones after it, which keeps a regulator from getting precise.
     """
-    return 3 if situation.horizon >= 500 and situation.action_size >= 3 else 1
+    return 3 if situation.action_size >= (3 if situation.horizon >= 500 else 12) else 1
 
 
 def _online(situation: Situation, learner: Learner, most_warmup: int, updates: float) -> Online:

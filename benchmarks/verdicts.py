@@ -353,7 +353,7 @@ def run(check, arguments):
 def cell(value):
     try:
         return number(float(value))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return value or ""
 
 

@@ -42,7 +42,7 @@ class Stopwatch:
 
     def tick(self, count):
         """Note the count at the end of a block. Returns whether to go on."""
-        if self.running:
+        if self.running and not (self.ticks and self.ticks[-1][1] == count):
             self.ticks.append((self.clock(), count))
         return self.running
 

@@ -43,7 +43,7 @@ def deploy(
     explorer: Explorer | str | None = None,
     episode_length: int | None = None,
     seed: int | None = None,
-) -> "Agent":
+) -> Agent:
     """Run the policy in service, and record what happens for the next `improve`.
 
     Args:
@@ -209,7 +209,7 @@ class Agent:
             if journal is not None:
                 journal.flush()
 
-    def __enter__(self) -> "Agent":
+    def __enter__(self) -> Agent:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -300,7 +300,7 @@ def _with_history(spaces: Spaces, observation: Any, earlier: list[np.ndarray] | 
 def _finite(reward: Any) -> float:
     try:
         value = float(np.asarray(reward).item())
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         value = np.nan
     if not np.isfinite(value):
         raise InputError(f"The reward is {reward!r:.60}, and must be one finite number: call reset to go on.")

@@ -135,7 +135,7 @@ class _Plan:
     notices: list[str]
 
     @classmethod
-    def of(cls, data: Dataset, learner: Any, settings: Mapping[str, Any]) -> "_Plan":
+    def of(cls, data: Dataset, learner: Any, settings: Mapping[str, Any]) -> _Plan:
         kind, bfloat16 = data.spaces.action.kind, RunSettings.of(settings).bfloat16
         ours = {key: value for key, value in settings.items() if key.startswith("verdict.")}
         judging = Judging.of(ours | {key: settings[key] for key in SHARED if key in settings})

@@ -33,7 +33,7 @@ def read(name: str, value: Any, kind: Any) -> Any:
     """`value` as the type `kind`. Text is read as people type it: `100k`, `1.5M`, `true`, `64,64`."""
     try:
         return _read(value, kind)
-    except (ValueError, TypeError, KeyError):
+    except ValueError, TypeError, KeyError:
         raise InputError(f"{name} must be {_expected(kind)}, not {value!r}.") from None
 
 
@@ -47,7 +47,7 @@ def _read(value: Any, kind: Any) -> Any:
         for part in parts:
             try:
                 return _read(value, part)
-            except (ValueError, TypeError, KeyError):
+            except ValueError, TypeError, KeyError:
                 continue
         raise ValueError
     if origin is Literal:

@@ -95,7 +95,7 @@ class Leaf:
         try:
             for key in self.path:
                 value = value[key]
-        except (KeyError, IndexError, TypeError):
+        except KeyError, IndexError, TypeError:
             hint = ", as a batch is one dict of arrays" if batched and isinstance(value, list) else ""
             raise InputError(f"{self.name} is missing{hint}") from None
         return value
@@ -115,7 +115,7 @@ class Leaf:
                 raise InputError(f"{self.name} holds fractions, and {self.space} only whole numbers")
         except InputError:
             raise
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(f"{self.name} is {value!r:.60}, which is not in {self.space}") from None
         return array
 
@@ -143,7 +143,7 @@ class Leaf:
         flat = values.reshape(*values.shape[: values.ndim - len(self.shape)], self.features)
         return flat.astype(dtype, copy=False)
 
-    def matches(self, other: "Leaf") -> bool:
+    def matches(self, other: Leaf) -> bool:
         """Whether a network reads both the same way. A Box's bounds play no part in that."""
         if isinstance(self.space, Box) and isinstance(other.space, Box):
             return (self.path, self.shape, self.is_image) == (other.path, other.shape, other.is_image)
@@ -276,13 +276,13 @@ class Spaces:
         self.action = ContinuousActions(action) if isinstance(action, Box) else DiscreteActions(action)
         self.frames = frames
 
-    def check_fits(self, other: "Spaces", ours: str, theirs: str, narrower: bool = False) -> None:
+    def check_fits(self, other: Spaces, ours: str, theirs: str, narrower: bool = False) -> None:
         """Refuse to use something made for these spaces with `other`; the two words name them.
 
         `narrower` lets continuous actions span only part of the other's range, as those of a log do.
         """
         mine, others = self.observation.leaves, other.observation.leaves
-        if len(mine) != len(others) or not all(map(Leaf.matches, mine, others)):
+        if len(mine) != len(others) or not all(map(Leaf.matches, mine, others, strict=True)):
             kind, wanted, found = "observations", self.observation.space, other.observation.space
         elif not _same_actions(self.action, other.action, narrower):
             kind, wanted, found = "actions", self.action.space, other.action.space
@@ -298,7 +298,7 @@ class Spaces:
         return {"observation": observation, "action": action, "frames": self.frames}
 
     @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "Spaces":
+    def from_json(cls, saved: dict[str, Any]) -> Spaces:
         return cls(_build(saved["observation"]), _build(saved["action"]), saved["frames"])
 
 

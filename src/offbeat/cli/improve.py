@@ -57,6 +57,6 @@ def _restore(out: str, number: int, as_json: bool) -> None:
         print(f"Round {number}'s policy is in service." if number else "Your own controller is in service.")
 
 
-def _progress(event: "Event") -> None:
+def _progress(event: Event) -> None:
     if event.kind == "stage":
         print(event.message, file=sys.stderr)

@@ -58,7 +58,7 @@ class ProgressBar:
         self._returns: deque[float] = deque(maxlen=10)
         self._time_left, self._drawn_at = TimeLeft(), 0.0
 
-    def __enter__(self) -> "ProgressBar":
+    def __enter__(self) -> ProgressBar:
         if self._console.is_terminal:
             self._bar.start()
         return self

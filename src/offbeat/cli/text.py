@@ -41,7 +41,7 @@ def _literal(text: str) -> Any:
     """A number, a flag or a list where the text is one, and otherwise the text."""
     try:
         return ast.literal_eval(text.capitalize() if text.lower() in ("true", "false", "none") else text)
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return text
 
 

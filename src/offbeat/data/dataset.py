@@ -110,7 +110,7 @@ class Dataset:
         """The rows of every observation: T+1 for each episode."""
         return np.insert(self.rows, self.starts, self.steps.previous[self.rows[self.starts]])
 
-    def select(self, which: Any) -> "Dataset":
+    def select(self, which: Any) -> Dataset:
         """The episodes at these positions, or under this mask."""
         return Dataset(self.steps, self.ids[which], self.stop)
 
@@ -162,7 +162,7 @@ class Dataset:
         unseen: np.ndarray | None = None,
         notes: list[dict[str, Any]] | None = None,
         cut: np.ndarray | None = None,
-    ) -> "Dataset":
+    ) -> Dataset:
         """Episodes that lie one after another, in memory.
 
         `observations` has an array for each leaf of the space, with T+1 rows for each episode, and is used

@@ -46,7 +46,7 @@ class _Seal:
     """The CRC-32 of those bytes."""
 
     @classmethod
-    def read(cls, folder: Path) -> "_Seal":
+    def read(cls, folder: Path) -> _Seal:
         return cls(**read_json(folder / SEAL).get("sealed", {})) if (folder / SEAL).exists() else cls()
 
 

@@ -43,7 +43,7 @@ class Description:
     horizon: int | None
 
     @classmethod
-    def of(cls, env: gymnasium.Env) -> "Description":
+    def of(cls, env: gymnasium.Env) -> Description:
         for name in ("observation_space", "action_space"):
             if getattr(env, name, None) is None:
                 raise InputError(f"The environment has no {name}: set it in its constructor.")
@@ -126,7 +126,7 @@ class Remote:
                 self._kill()
                 raise Failure(f"gave no answer in {timeout:g} s")
             answer = self._pipe.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             raise Failure("crashed its process") from None
         if isinstance(answer, Exception):
             raise answer

@@ -53,7 +53,7 @@ class Recorder(gymnasium.Wrapper):
         if _is_mujoco(env) and os.environ.get("MUJOCO_GL") == "disable":
             raise InputError(f"Cannot record {path}: {_NEEDS_GL}.")
         self._ffmpeg = require("imageio_ffmpeg", "video", "Recording a video")
-        self._writer: Generator[None, np.ndarray | None, None] | None = None
+        self._writer: Generator[None, np.ndarray | None] | None = None
         self._shape: tuple[int, ...] = ()
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Reset:
@@ -100,7 +100,7 @@ class Recorder(gymnasium.Wrapper):
             )
         return frame
 
-    def _start(self, frame: np.ndarray) -> Generator[None, np.ndarray | None, None]:
+    def _start(self, frame: np.ndarray) -> Generator[None, np.ndarray | None]:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self.path.write_bytes(b"")  # FFmpeg's own failure to open it would go unreported

@@ -78,7 +78,7 @@ class Saved:
         self.arrays = arrays
 
     @classmethod
-    def of(cls, state: Any) -> "Saved":
+    def of(cls, state: Any) -> Saved:
         return cls({_name(path): np.array(leaf) for path, leaf in jax.tree.leaves_with_path(state)})
 
     def restore[Tree](self, like: Tree, at: str = "") -> Tree:

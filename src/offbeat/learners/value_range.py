@@ -27,12 +27,12 @@ class ValueRange(NamedTuple):
     high: Array
 
     @staticmethod
-    def of(terms: Array, mean: Array, variance: Array, least: Array, most: Array) -> "ValueRange":
+    def of(terms: Array, mean: Array, variance: Array, least: Array, most: Array) -> ValueRange:
         zero = jnp.float32(0)
         least, most = jnp.minimum(least, 0), jnp.maximum(most, 0)
         return ValueRange(terms, mean, variance, least, most, zero, zero)._widened()
 
-    def seeing(self, rewards: Array, weights: Array) -> "ValueRange":
+    def seeing(self, rewards: Array, weights: Array) -> ValueRange:
         """After a batch of rewards, each of which counts in proportion to its weight."""
         return self._replace(
             mean=self.mean + RATE * (jnp.average(rewards, weights=weights) - self.mean),
@@ -42,7 +42,7 @@ class ValueRange(NamedTuple):
             most=jnp.maximum(self.most, rewards.max()),
         )._widened()
 
-    def _widened(self) -> "ValueRange":
+    def _widened(self) -> ValueRange:
         centre, reach = self.terms * self.mean, DEVIATIONS * jnp.sqrt(self.variance * self.terms / 2)
         low = jnp.clip(centre - reach, self.terms * self.least, self.least)
         high = jnp.clip(centre + reach, self.most, self.terms * self.most)

@@ -20,13 +20,13 @@ class Trained[Weights]:
     count: Array
 
     @staticmethod
-    def of(weights: Weights) -> "Trained[Weights]":
+    def of(weights: Weights) -> Trained[Weights]:
         mean, square = (jax.tree.map(jnp.zeros_like, weights) for _ in range(2))
         return Trained(weights, mean, square, jnp.zeros((), jnp.int32))
 
     def step(
         self, gradient: Weights, rate: Any, *, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-8
-    ) -> "Trained[Weights]":
+    ) -> Trained[Weights]:
         count = self.count + 1
         mean = jax.tree.map(lambda m, g: beta1 * m + (1 - beta1) * g, self.mean, gradient)
         square = jax.tree.map(lambda s, g: beta2 * s + (1 - beta2) * g * g, self.square, gradient)
@@ -39,7 +39,7 @@ class Trained[Weights]:
 
     def minimise(
         self, loss: Callable[[Weights], tuple[Array, Any]], rate: Any, **adam: float
-    ) -> tuple["Trained[Weights]", Array, Any]:
+    ) -> tuple[Trained[Weights], Array, Any]:
         """One step down `loss`, which returns a value and anything else. Both are passed on."""
         (value, extra), gradient = jax.value_and_grad(loss, has_aux=True)(self.weights)
         return self.step(gradient, rate, **adam), value, extra

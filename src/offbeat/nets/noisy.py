@@ -18,7 +18,7 @@ class Noisy(NamedTuple):
     """The size of the noise on each weight of each head's layers, in order; empty for no noise."""
 
     @staticmethod
-    def of(mean: Heads, noise: float) -> "Noisy":
+    def of(mean: Heads, noise: float) -> Noisy:
         """Each scale starts at `noise` over the root of its layer's number of inputs."""
 
         def scale(layer: Dense) -> Dense:

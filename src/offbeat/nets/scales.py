@@ -28,17 +28,17 @@ class Scales(NamedTuple):
     """The weight of the next batch."""
 
     @staticmethod
-    def of(statistics: Statistics, features: int) -> "Scales":
+    def of(statistics: Statistics, features: int) -> Scales:
         mean, zero = statistics.observation_mean, jnp.float32(0)
         return Scales(
             mean, jnp.zeros_like(mean), jnp.zeros(features - len(mean), jnp.float32), zero, zero, zero + 1
         )
 
-    def slowed(self) -> "Scales":
+    def slowed(self) -> Scales:
         """For a learner that is handed over: its first few new steps would drag the scales far off."""
         return self._replace(rate=jnp.float32(LEAST_RATE / 10))
 
-    def follow(self, batch: Batch) -> "Scales":
+    def follow(self, batch: Batch) -> Scales:
         rate, features = self.rate, batch.observation[:, len(self.pixels) :]
         mean = self.mean + rate * jnp.mean(features - self.mean, axis=0)
         variance = self.variance + rate * (jnp.mean((features - mean) ** 2, axis=0) - self.variance)

@@ -38,7 +38,7 @@ class RunSettings:
     """Seconds after which a reset or a step counts as hung. It puts the simulator in its own process."""
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any]) -> "RunSettings":
+    def of(cls, settings: Mapping[str, Any]) -> RunSettings:
         given = [field for field in fields(cls) if field.name in settings]
         return cls(**{field.name: read(field.name, settings[field.name], field.type) for field in given})
 

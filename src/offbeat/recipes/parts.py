@@ -1,11 +1,10 @@
 """Stages, learners and their other parts, to plain data and back. TOML recipes and stored plans use it."""
 
 import typing
+from annotationlib import Format
 from collections.abc import Iterator, Mapping
 from dataclasses import MISSING, fields, is_dataclass, replace
 from typing import Any
-
-from annotationlib import Format
 
 from offbeat.data.samplers import SAMPLERS, Sampler
 from offbeat.errors import InputError, unknown

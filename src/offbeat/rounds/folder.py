@@ -95,7 +95,7 @@ class Rounds:
         self.spaces = Spaces.from_json(self.header["spaces"])
 
     @classmethod
-    def around(cls, policy: Any) -> "Rounds | None":
+    def around(cls, policy: Any) -> Rounds | None:
         """The improve folder that holds the policy at this path, if it is a path and one does."""
         if not isinstance(policy, str | Path) or not Path(policy).exists():
             return None

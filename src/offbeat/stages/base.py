@@ -43,11 +43,11 @@ class Carry:
         """Without a `Select`, the last snapshot wins."""
         return self.candidates[-1] if self.candidates else self.incumbent
 
-    def trained(self, candidates: Sequence[Candidate]) -> "Carry":
+    def trained(self, candidates: Sequence[Candidate]) -> Carry:
         learners = {**self.learners, candidates[-1].learner: candidates[-1].name}
         return replace(self, incumbent=self.best, candidates=tuple(candidates), learners=learners)
 
-    def adding(self, episodes: Sequence[int], *names: str) -> "Carry":
+    def adding(self, episodes: Sequence[int], *names: str) -> Carry:
         added = {name: (*self.selections.get(name, ()), *episodes) for name in names}
         return replace(self, selections={**self.selections, **added})
 

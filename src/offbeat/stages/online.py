@@ -113,7 +113,7 @@ class Online(Training):
         while progress.missing:
             try:
                 start, position = position, self._take_block(context, jobs, position)
-            except (Stopped, EnvironmentFailedError):
+            except Stopped, EnvironmentFailedError:
                 save()
                 raise
             trainer.settle()

@@ -13,7 +13,7 @@ class Repeat:
     """Stands for `stages`, `rounds` times over. A plan holds them written out."""
 
     rounds: Positive[int]
-    stages: Sequence["Stage | Repeat"]
+    stages: Sequence[Stage | Repeat]
 
     def __post_init__(self) -> None:
         if not self.stages:

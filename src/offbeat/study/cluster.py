@@ -70,7 +70,7 @@ def _check_address(address: str, distributed: Any) -> None:
     """A client that fails on the form of its address holds up the program's exit for a minute."""
     try:
         distributed.comm.get_address_host(address)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             f"{address!r} is not a scheduler's address: write it as in tcp://HOST:8786."
         ) from None

@@ -48,7 +48,7 @@ class Job:
     """Another run, and how many of its stages are this one's too."""
     offer: tuple[Path, list[str]] | None = None
     """Where to leave its trace, by which later runs of any study find it."""
-    after: list["Job"] = field(default_factory=list)
+    after: list[Job] = field(default_factory=list)
     code: tuple[str, str | None] | None = None
     """What stood for the environment's code, and for its whole file, when the job was named."""
 

@@ -82,7 +82,7 @@ def _score(row: Mapping[str, str], place: str) -> Score:
             raise InputError(f'{place}, column "{name}": {text!r:.40} is not a {wanted} number. Correct it.')
         return kind(value)
 
-    return Score(*map(cell, Score._fields, (str, str, int, float, int, float)))
+    return Score(*map(cell, Score._fields, (str, str, int, float, int, float), strict=True))
 
 
 def as_csv(rows: Iterable[Iterable[Any]]) -> str:

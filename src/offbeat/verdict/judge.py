@@ -48,7 +48,7 @@ class Judging:
     hidden: Widths = FQE.hidden
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any]) -> "Judging":
+    def of(cls, settings: Mapping[str, Any]) -> Judging:
         known = {("" if part.name in SHARED else "verdict.") + part.name: part for part in fields(cls)}
         for key in settings.keys() - known.keys():
             raise unknown("setting", key, known)

@@ -67,7 +67,7 @@ class Rehearsal:
         events: Events,
         played: Dataset | None = None,
         copies: np.ndarray | None = None,
-    ) -> "Rehearsal | None":
+    ) -> Rehearsal | None:
         """None unless the observations are all measurements, and their changes can be predicted."""
         leaves = data.spaces.observation.leaves
         if len(data.ids) < 2 or any(leaf.choices or leaf.dtype.kind != "f" for leaf in leaves):

@@ -41,7 +41,7 @@ class Comparison:
         return asdict(self)
 
     @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "Comparison":
+    def from_json(cls, saved: dict[str, Any]) -> Comparison:
         tuples: dict[str, Any] = {key: tuple(one) for key, one in saved.items() if isinstance(one, list)}
         return cls(**saved | tuples)
 

@@ -66,7 +66,7 @@ def _read(storage: Any, chosen: list[int]) -> Dataset:
             warnings.warn(
                 f"In {source}, terminations before an episode's last step are ignored.", stacklevel=1
             )
-        arrays = list(map(_from_stored, spaces.observation.leaves, arrays))
+        arrays = list(map(_from_stored, spaces.observation.leaves, arrays, strict=True))
         observations.append([array[:, -1] for array in arrays] if spaces.frames > 1 else arrays)
         ends.append((episode["terminations"][-1], facts.get("unseen", False), facts.get("cut", False)))
         notes.append({"source": source, "name": str(episode["id"])})
@@ -93,7 +93,9 @@ def write_minari(data: Dataset, folder: Path) -> None:
     )
 
     def buffer(episode: Any) -> Any:
-        arrays = map(_to_stored, observation.leaves, observation.split(episode.observations, batched=True))
+        arrays = map(
+            _to_stored, observation.leaves, observation.split(episode.observations, batched=True), strict=True
+        )
         last = np.arange(len(episode)) == len(episode) - 1
         return EpisodeBuffer(
             observations=observation.join(list(arrays)),

@@ -59,7 +59,7 @@ class Formula:
         try:
             self._tree = ast.parse(source.strip(), mode="eval").body
             self.evaluate(self._note)
-        except (SyntaxError, RecursionError, MemoryError):
+        except SyntaxError, RecursionError, MemoryError:
             raise self._refusal("is neither a column nor a formula") from None
 
     def evaluate(self, read: Callable[[str, bool], Cells]) -> np.ndarray:
@@ -69,7 +69,7 @@ class Formula:
                 return self._number(self._tree, read)
         except InputError:
             raise
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             raise self._refusal("cannot be worked out") from None
 
     def _note(self, name: str, following: bool) -> Cells:

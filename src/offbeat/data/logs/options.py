@@ -49,7 +49,7 @@ class Options:
     """Those of earlier data, which hold wherever nothing is declared."""
 
     @classmethod
-    def of(cls, reading: dict[str, Any], given: dict[str, Any]) -> "Options":
+    def of(cls, reading: dict[str, Any], given: dict[str, Any]) -> Options:
         """An earlier reading, overridden by what is given now."""
         names = [field.name for field in fields(cls)]
         for name in (*reading, *given):

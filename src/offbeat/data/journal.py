@@ -3,7 +3,6 @@
 Disk space is claimed before a step is taken, so a full disk stops a run between steps and never loses one.
 """
 
-import math
 import os
 import shutil
 import zlib
@@ -131,7 +130,7 @@ class Journal(Steps):
             flags = np.fromfile(self.folder / FLAGS, np.uint8)
             self.size = len(flags) if flags.all() else int(flags.argmin())
             for name in self.layout():
-                if self._path(name).stat().st_size < (self.size + 1) * self._row_bytes(name):
+                if self._path(name).stat().st_size < (self.size + 1) * self._cell_bytes(name):
                     raise DamagedFileError(self._path(name), "it is shorter than the steps it should hold")
             self._map(self.size + 1)
         except OSError as error:
@@ -180,8 +179,8 @@ class Journal(Steps):
             for name in self.layout():
                 with self._path(name).open("ab" if free_from is None else "r+b") as file:
                     if free_from is not None:
-                        file.seek(free_from * self._row_bytes(name))
-                    while (missing := rows * self._row_bytes(name) - file.tell()) > 0:
+                        file.seek(free_from * self._cell_bytes(name))
+                    while (missing := rows * self._cell_bytes(name) - file.tell()) > 0:
                         file.write(_ZEROS[:missing])
 
     def _map(self, rows: int) -> None:
@@ -194,10 +193,6 @@ class Journal(Steps):
 
     def _path(self, name: str) -> Path:
         return self.folder / f"{name}.bin"
-
-    def _row_bytes(self, name: str) -> int:
-        shape, dtype = self.layout()[name]
-        return math.prod(shape) * dtype.itemsize
 
 
 def check_room(folder: Path, spaces: Spaces, rows: int) -> None:

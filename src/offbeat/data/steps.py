@@ -68,7 +68,11 @@ class Steps:
 
     @property
     def row_bytes(self) -> int:
-        return sum(math.prod(shape) * dtype.itemsize for shape, dtype in self.layout().values())
+        return sum(map(self._cell_bytes, self.layout()))
+
+    def _cell_bytes(self, column: str) -> int:
+        shape, dtype = self.layout()[column]
+        return math.prod(shape) * dtype.itemsize
 
     def attach(self, columns: dict[str, np.ndarray]) -> None:
         """Use these arrays as the columns."""

@@ -104,8 +104,8 @@ def _renamed(columns: Columns, own: list[str] | None, taken: list[str]) -> Colum
 
 def _write_csv(columns: Columns, path: Path) -> None:
     labels = [label for values in columns.values() if values.dtype.kind == "U" for label in np.unique(values)]
-    # A spreadsheet knows UTF-8 by its byte-order mark.
     header = io.StringIO()
+    # A spreadsheet knows UTF-8 by its byte-order mark.
     header.write("" if "".join([*columns, *labels]).isascii() else "\ufeff")
     # Where the list separator is a semicolon, a spreadsheet would split unquoted text at one.
     quote = bool(labels) or ";" in "".join(columns)

@@ -52,7 +52,9 @@ class Size:
     """Of the Rainbow whose 100 episodes start Figure 2."""
     early_data_steps: int = 30_000
     """Enough for those 100."""
-    updates: int = 30_000
+    updates: int = 10_000
+    round_updates: int = 4_000
+    """For each round of Figure 2, whose data is a twentieth of Table 1's."""
     rounds: int = 5
     epsilon: float = 0.2
     """Of Figure 2's explorers. An early game of MinAtar's Breakout lasts only some 50 steps."""
@@ -77,6 +79,7 @@ SIZES = {
         early_steps=1_500_000,
         early_data_steps=300_000,
         updates=500_000,
+        round_updates=500_000,
         epsilon=0.05,
         collect_steps=20_000_000,
         select_steps=675_000,
@@ -90,6 +93,7 @@ SIZES = {
         early_steps=200,
         early_data_steps=100,
         updates=2,
+        round_updates=2,
         rounds=1,
         collect_steps=40,
         select_steps=40,
@@ -110,19 +114,25 @@ class Experiments:
         self.size, self.work = size, work
 
     def checks(self):
-        """The check, the variant, the number of seeds, and the experiment."""
+        """The check, the variant, the seeds, and the experiment.
+
+        The defaults were tuned on seeds 0 and 1 of Table 1 and Figure 2, so those are left out.
+        """
         size, breakout = self.size, self.size.games[0]
-        yield "rainbow", "CartPole-v1", 5, partial(self.online, "CartPole-v1", size.cartpole_steps)
-        yield "rainbow", breakout, 3, partial(self.online, breakout, size.rainbow_steps)
+        yield "rainbow", "CartPole-v1", range(5), partial(self.online, "CartPole-v1", size.cartpole_steps)
+        yield "rainbow", breakout, [0], partial(self.online, breakout, size.rainbow_steps)
         pairs = [*product(LEARNERS, ("all", "uniform", "return")), ("cql", "prioritised"), ("cql", "reward")]
         for game, (learner, sampler) in product(size.games, pairs):
-            yield "table1", f"{game} {learner} {sampler}", 3, partial(self.table1, game, learner, sampler)
+            yield (
+                "table1",
+                f"{game} {learner} {sampler}",
+                range(2, 5),
+                partial(self.table1, game, learner, sampler),
+            )
         for explorer in ("least-seen", "random", "thompson", "none"):
-            yield "figure2", f"{breakout} {explorer}", 5, partial(self.figure2, breakout, explorer)
-        for learner in LEARNERS:
-            yield "pong", f"{learner} on scripted data", 1, partial(self.pong, learner)
-        yield "pong", "iorl from scripted data", 1, self.pong_round
-        yield "hopper", "early SAC's data", 3, self.hopper
+            yield "figure2", f"{breakout} {explorer}", range(2, 7), partial(self.figure2, breakout, explorer)
+        yield "pong", "iorl from scripted data", [0], self.pong_round
+        yield "hopper", "early SAC's data", range(3), self.hopper
 
     def folder(self, *names):
         return self.work / "-".join(map(str, names)).replace("/", "-")
@@ -140,16 +150,13 @@ class Experiments:
         return [{"return": self.score(self.rainbow(env, steps, seed).policy, env, seed), "steps": steps}]
 
     def table1(self, game, learner, sampler, seed):
-        snapshots = self.rainbow(game, self.size.rainbow_steps, seed).folder / "snapshots"
+        """One Rainbow makes all of a game's data. Each seed records its own from it."""
+        snapshots = self.rainbow(game, self.size.rainbow_steps, 0).folder / "snapshots"
         parts = [
             self.recorded(policy, game, self.size.steps_a_snapshot, policy.stem, SNAPSHOTS * seed + at, 0.01)
             for at, policy in enumerate(sorted(snapshots.glob("0-[0-9]*.policy")))
         ]
-        return self.offline(
-            game, self.joined(parts, self.folder("mixed", game, seed)), learner, sampler, seed
-        )
-
-    def offline(self, game, data, learner, sampler, seed):
+        data = self.joined(parts, self.folder("mixed", game, seed))
         images = [leaf.shape for leaf in data.spaces.observation.images]
         recipe = [Offline(LEARNERS[learner].for_images(images), updates=self.size.updates, sampler=sampler)]
         run = offbeat.train(game, 1, recipe, seed, self.folder(game, learner, sampler, seed), data=data)
@@ -158,19 +165,17 @@ class Experiments:
     def figure2(self, game, explorer, seed):
         early = self.rainbow(game, self.size.early_steps, seed).policy
         data = self.recorded(early, game, self.size.early_data_steps, "early", seed, 0.01)
-        gate = {} if explorer == "none" else {"collect.explorer.epsilon": self.size.epsilon}
-        return self.iorl(game, data.select(np.flatnonzero(data.complete)[:100]), explorer, seed, gate)
-
-    def pong(self, learner, seed):
-        return self.offline(PONG, self.scripted(seed), learner, "return", seed)
+        changes = {} if explorer == "none" else {"collect.explorer.epsilon": self.size.epsilon}
+        changes["offline.updates"] = self.size.round_updates
+        return self.iorl(game, data.select(np.flatnonzero(data.complete)[:100]), explorer, seed, changes)
 
     def pong_round(self, seed):
         size = self.size
         # Games are long, and each takes seconds.
-        size = replace(
-            size, rounds=1, updates=size.updates // 2, collect_steps=size.pong_steps, select_episodes=1
-        )
-        return Experiments(size, self.work).iorl(PONG, self.scripted(seed), "least-seen", seed)
+        size = replace(size, rounds=1, collect_steps=size.pong_steps, select_episodes=1)
+        # The usual rate suits millions of updates.
+        faster = {"offline.learner.learning_rate": 3e-4, "offline.learner.target_period": 500}
+        return Experiments(size, self.work).iorl(PONG, self.scripted(seed), "least-seen", seed, faster)
 
     def scripted(self, seed):
         parts = [
@@ -182,7 +187,9 @@ class Experiments:
     def hopper(self, seed):
         env, steps = "Hopper-v5", self.size.hopper_steps
         early = offbeat.train(env, steps, "sac", seed, self.folder("sac", env, seed)).policy
-        size = replace(self.size, collect_steps=steps, select_steps=max(steps // 2, 40))
+        size = replace(
+            self.size, rounds=min(self.size.rounds, 3), collect_steps=steps, select_steps=max(steps // 2, 40)
+        )
         data = self.recorded(early, env, steps, "early", seed, 0.1)
         return Experiments(size, self.work).iorl(env, data, "least-seen", seed)
 
@@ -294,7 +301,7 @@ def table(results, checks):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("checks", nargs="*", help='such as figure2 or "pong bcq"; by default all')
+    parser.add_argument("checks", nargs="*", help='such as figure2 or "rainbow CartPole"; by default all')
     parser.add_argument("--size", choices=SIZES, default="minatar")
     parser.add_argument("--seeds", type=int, default=5, help="the most seeds of each check")
     parser.add_argument("--seed", type=int, help="run this seed alone, and print no table")
@@ -311,8 +318,8 @@ def main():
     if not chosen:
         parser.error("no check begins like that: see --list")
     if arguments.seed is None:
-        seeds = range(min(arguments.seeds, size.most_seeds))
-        jobs = [(seed, row) for seed, row in product(seeds, chosen) if seed < row[2]]
+        turns = range(min(arguments.seeds, size.most_seeds))
+        jobs = [(row[2][turn], row) for turn, row in product(turns, chosen) if turn < len(row[2])]
     else:
         jobs = [(arguments.seed, row) for row in chosen]
     for seed, (check, variant, _, experiment) in [] if arguments.table else jobs:

@@ -22,6 +22,7 @@ from .learners.crr import CRR as CRR
 from .learners.discrete_cql import DiscreteCQL as DiscreteCQL
 from .learners.iql import IQL as IQL
 from .learners.norm_dqn import NormDQN as NormDQN
+from .learners.norm_iql import NormIQL as NormIQL
 from .learners.norm_sac import NormSAC as NormSAC
 from .learners.pex import PEX as PEX
 from .learners.rainbow import Rainbow as Rainbow

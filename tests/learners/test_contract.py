@@ -24,8 +24,8 @@ from offbeat.spaces import Spaces
 CASES = [(name, kind) for name, learner in LEARNERS.items() for kind in learner.actions]
 IMITATORS = {"bc"}
 """These never read the rewards, so their data is mostly the best action."""
-ALIKE = {"normsac", "discretecql", "bcq", "crr", "bc"}
-"""These use the same networks as SAC or Rainbow, which stand for them in bfloat16."""
+ALIKE = {"normsac", "normiql", "discretecql", "bcq", "crr", "bc"}
+"""These use the same networks as SAC, IQL or Rainbow, which stand for them in bfloat16."""
 ACTION_SPACES = {"continuous": Box(0, 100, (2,)), "discrete": Discrete(3, start=1)}
 OBSERVATIONS = np.random.default_rng(0).uniform(-1, 1, (2000, 2)).astype(np.float32)
 CHUNK, UPDATES = 50, 600
@@ -204,6 +204,7 @@ GREEDY = {
     ("sac", "continuous"): squashed_mean,
     ("normsac", "continuous"): averaged_mean,
     ("iql", "continuous"): lambda state, x: state.policy.weights.mean(x),
+    ("normiql", "continuous"): lambda state, x: state.iql.policy.weights.mean(state.scales.layer()(x)),
     ("calql", "continuous"): squashed_mean,
     ("cql", "continuous"): squashed_mean,
     ("pex", "continuous"): better_mean,

@@ -116,7 +116,8 @@ def test_defaults_follow_from_the_images():
     assert DiscreteCQL.for_images([]) == DiscreteCQL()
 
 
-def test_the_penalty_is_as_strong_on_small_images_as_on_large_ones():
-    small, large = defaults([(10, 10, 4)]), defaults([(4, 84, 84)])
-    strength = pytest.approx(large.conservative_weight / large.quantiles)
-    assert small.conservative_weight / small.quantiles == strength
+def test_offline_learners_are_faster_than_rainbow_on_small_images_alone():
+    small, large = [(10, 10, 4)], [(4, 84, 84)]
+    assert DiscreteCQL().usual(small).learning_rate > defaults(small).learning_rate
+    assert DiscreteCQL().usual(small).target_period < defaults(small).target_period
+    assert DiscreteCQL().usual(large) == defaults(large)

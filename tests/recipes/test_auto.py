@@ -60,3 +60,31 @@ def test_a_run_of_another_learner_is_fine_tuned_and_defends_itself(tmp_path):
     episode = run.dataset.episodes[0]
     assert np.allclose(episode.actions, first.policy(episode.observations[:-1]), atol=1e-5)
     assert run.to_json()["validation"]["entrants"][0]["name"] == "start"
+
+
+@pytest.mark.parametrize(
+    ("situation", "closes"),
+    [
+        (Situation(20_000, 100, "continuous"), True),
+        (Situation(20_000, 100, "continuous", inherited=("NormSAC",)), True),
+        (Situation(19_999, 100, "continuous"), False),
+        (Situation(20_000, 100, "continuous", baseline=True), False),
+        (Situation(20_000, 100, "continuous", given_steps=500), False),
+        (Situation(20_000, 100, "discrete"), False),
+    ],
+)
+def test_an_offline_challenger_closes_a_run_that_can_afford_a_duel(situation, closes):
+    assert (resolve("auto", situation, {}).names[-2:] == ["offline", "select"]) == closes
+
+
+def test_the_closing_offline_policy_meets_the_online_winner_and_the_run_can_be_continued(tmp_path):
+    settings = {"online.learner.hidden": [8], "offline.learner.hidden": [8], "horizon": 2, "effort": 0.1}
+    run = offbeat.train(slide, 400, out=tmp_path / "first", settings=settings)
+    _, first, _, duel = run.result["stages"]
+    holder, challenger = duel["validation"]["entrants"]
+    assert (holder["name"], challenger["learner"]) == (first["best"]["name"], "NormIQL")
+    assert len(holder["scores"]) == len(challenger["scores"]) == 6
+    best = max(holder, challenger, key=lambda entrant: np.mean(entrant["scores"]))
+    assert duel["best"]["name"] == best["name"]
+    again = offbeat.train(slide, 400, out=tmp_path / "second", settings=settings, start=run)
+    assert again.to_json()["validation"]["entrants"][0]["name"] == "start"

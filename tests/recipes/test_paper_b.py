@@ -126,7 +126,8 @@ def test_the_presets_learn_offline_only_from_recorded_episodes(preset):
         assert first.explorer is None
         if "figure2" in preset:
             name = method.settings["offline_collect.explorer"]
-            explorer = None if name == "none" else build("explorer", name, "discrete")
+            gate = {"epsilon": 0.2} if "minatar" in preset else {}
+            explorer = None if name == "none" else build("explorer", {"type": name, **gate}, "discrete")
             assert [(stage.explorer, stage.keep) for stage in later] == [(explorer, AboveMean(20))] * 5
 
 

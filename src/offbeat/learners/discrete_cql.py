@@ -21,7 +21,7 @@ from offbeat.settings import Positive
 class DiscreteCQL(OfflineQLearner):
     """Conservative Q-learning (Kumar et al., 2020): QR-DQN that lowers the values of unlogged actions."""
 
-    conservative_weight: NonNegative | None = None
+    conservative_weight: NonNegative = 1.0
     """The weight of the gap between all actions' values and the logged one's; 0 leaves QR-DQN."""
     quantiles: Positive[int] | None = None
     """The TD loss is summed over them, so with fewer the same `conservative_weight` is stronger."""
@@ -43,9 +43,7 @@ class DiscreteCQL(OfflineQLearner):
         critic_loss, gap = quantile_loss(logged, targets), cross_entropy(quantiles.mean(-1), batch.action)
         value = logged.mean(-1)
         parts = {"critic_loss": critic_loss, "gap": gap, "value": value}
-        usual = defaults(network.torso.shapes).conservative_weight
-        weight = usual if self.conservative_weight is None else self.conservative_weight
-        return Losses(critic_loss + weight * gap, targets.mean(-1) - value, parts)
+        return Losses(critic_loss + self.conservative_weight * gap, targets.mean(-1) - value, parts)
 
     def actor(self, state: QState) -> Argmax:
         network = state.network.weights

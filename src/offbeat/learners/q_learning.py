@@ -1,5 +1,6 @@
 """What the learners of discrete actions' values have in common."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -9,9 +10,10 @@ from jax import Array
 
 from offbeat.data.replay import Batch
 from offbeat.learners.base import Metrics, Setup
-from offbeat.learners.sized import Sized, defaults
+from offbeat.learners.sized import SMALL_IMAGES, VECTORS, Defaults, Sized, defaults
 from offbeat.nets.adam import Trained
 from offbeat.nets.heads import Heads
+from offbeat.nets.torso import Shape
 from offbeat.settings import Positive
 
 
@@ -28,7 +30,7 @@ class QLearner(Sized):
         return jnp.clip(rewards, -1, 1) if self.clip_rewards else rewards
 
     def next_target[Weights](self, target: Weights, trained: Trained[Weights], network: Heads) -> Weights:
-        due = trained.count % (self.target_period or defaults(network.torso.shapes).target_period) == 0
+        due = trained.count % (self.target_period or self.usual(network.torso.shapes).target_period) == 0
         return jax.tree.map(lambda old, new: jnp.where(due, new, old), target, trained.weights)
 
 
@@ -53,6 +55,12 @@ class OfflineQLearner(QLearner):
 
     reward_scale: Positive[float] | Literal["largest"] = "largest"
     """What rewards are multiplied by. `largest` makes the data's largest reward or penalty 1."""
+
+    def usual(self, images: Sequence[Shape]) -> Defaults:
+        """Data that stands still lets a small network learn as fast as one on vectors."""
+        if (usual := defaults(images)) is not SMALL_IMAGES:
+            return usual
+        return usual._replace(learning_rate=VECTORS.learning_rate, target_period=VECTORS.target_period)
 
     def outputs(self, setup: Setup) -> tuple[int, ...]:
         raise NotImplementedError

@@ -24,14 +24,13 @@ class Defaults(NamedTuple):
     batch_size: int
     target_period: int
     quantiles: int
-    conservative_weight: float
     epsilon_updates: int
     updates_per_step: float
 
 
-VECTORS = Defaults((128, 128), 1e-3, 1e-8, 64, 100, 32, 1.0, 5_000, 0.5)
-SMALL_IMAGES = Defaults((128,), 2.5e-4, 1.5e-4, 32, 500, 32, 0.16, 50_000, 0.5)
-LARGE_IMAGES = Defaults((512,), 6.25e-5, 1.5e-4, 32, 2_000, 200, 1.0, 62_500, 0.25)
+VECTORS = Defaults((128, 128), 1e-3, 1e-8, 64, 100, 32, 5_000, 0.5)
+SMALL_IMAGES = Defaults((128,), 2.5e-4, 1.5e-4, 32, 500, 32, 50_000, 0.5)
+LARGE_IMAGES = Defaults((512,), 6.25e-5, 1.5e-4, 32, 2_000, 200, 62_500, 0.25)
 
 
 def defaults(images: Sequence[Shape]) -> Defaults:
@@ -52,17 +51,20 @@ class Sized(Learner):
     standardise: bool = True
     """Scale each feature that is not a pixel by its mean and deviation in the first data."""
 
+    def usual(self, images: Sequence[Shape]) -> Defaults:
+        return defaults(images)
+
     @classmethod
     def for_images(cls, images: Sequence[Shape], **settings: Any) -> Self:
         """The learner with the batch size that suits these images, which is needed before `init` runs."""
         return cls(**{"batch_size": defaults(images).batch_size, **settings})
 
     def network(self, key: Array, setup: Setup, outputs: Sequence[int]) -> Heads:
-        usual = defaults([shape for shape, _ in setup.images])
+        usual = self.usual([shape for shape, _ in setup.images])
         hidden = usual.hidden if self.hidden is None else self.hidden
         return setup.heads(key, hidden, outputs, self.standardise, output_gain=OUTPUT_GAIN)
 
     def adam(self, network: Heads) -> dict[str, float]:
         """The arguments of an optimiser's step."""
-        usual = defaults(network.torso.shapes)
+        usual = self.usual(network.torso.shapes)
         return {"rate": self.learning_rate or usual.learning_rate, "epsilon": usual.adam_epsilon}

@@ -6,6 +6,7 @@ from typing import Any
 from offbeat.data.samplers import ByReturn
 from offbeat.learners.base import Learner
 from offbeat.learners.norm_dqn import NormDQN
+from offbeat.learners.norm_iql import NormIQL
 from offbeat.learners.norm_sac import NormSAC
 from offbeat.learners.rainbow import Rainbow
 from offbeat.nets.torso import is_large
@@ -18,6 +19,9 @@ from offbeat.stages.select import Select
 
 MOST_CATCHING_UP = 8
 MOST_OFFLINE_UPDATES = 20_000
+MOST_CLOSING_UPDATES = 100_000
+LEAST_DUEL = 6
+"""Episodes each, for the closing offline policy and the online one."""
 CANDIDATES = 4
 LEAST_WINDOW = 200
 """If candidates cannot each play this much of an episode, the steps go to learning instead."""
@@ -33,25 +37,27 @@ _FOR_SMALL_IMAGES: dict[str, Any] = {
 
 
 def auto(situation: Situation) -> list[Stage]:
-    """Learn what given data can teach, go on online, and hand back the best policy of either."""
+    """Learn online, with an offline stage before or after, and hand back the best policy of either."""
     continuous = situation.actions == "continuous"
     online = _continuous(situation) if continuous else _discrete(situation)
     offline = _offline(situation, online.learner)
-    select = _select(situation, *((8, 25) if continuous else (10, 50)), defend=bool(offline))
+    closing = _closing(situation) if continuous and not offline else []
+    percent, episodes = (5 if closing else 8, 25) if continuous else (10, 50)
+    select = _select(situation, percent, episodes, defend=bool(offline))
     if select is None:
         return [*offline, online]
     snapshots = CANDIDATES
     if offline or situation.inherited:  # the more challengers on few episodes, the likelier a lucky one
-        episodes = select.pool_steps(situation.baseline) // situation.horizon
-        snapshots = min(max(episodes // 3 - 1, 1), CANDIDATES - 1)
-    return [*offline, replace(online, snapshots=snapshots, late=0.3), select]
+        room = select.pool_steps(situation.baseline) // situation.horizon
+        snapshots = min(max(room // 3 - 1, 1), CANDIDATES - 1)
+    return [*offline, replace(online, snapshots=snapshots, late=0.3), select, *closing]
 
 
 def after_iql(situation: Situation) -> list[Stage]:
     """`iql-buffer`, and then what `auto` would do with that run as its `start` and its `data`."""
     first = max(situation.budget * 11 // 15, 1)  # 110K of 150K, or Paper A's 1100K of 1500K
     sac, iql, pooling = paper_a.process("iql", "buffer")(replace(situation, budget=first))
-    online, select = auto(
+    online, select, *closing = auto(
         replace(
             situation, budget=max(situation.budget - first, 1), given_steps=first, inherited=("SAC", "IQL")
         )
@@ -63,6 +69,7 @@ def after_iql(situation: Situation) -> list[Stage]:
         pooling,
         online,
         replace(select, defend=True),
+        *closing,
     ]
 
 
@@ -116,6 +123,25 @@ def _offline(situation: Situation, learner: Learner) -> list[Stage]:
     updates = round(situation.effort * min(situation.given_steps, MOST_OFFLINE_UPDATES))
     imitating = replace(learner, imitation=5.0 if isinstance(learner, NormSAC) else 1.0)
     return [Offline(imitating, updates=updates, sampler=ByReturn(temperature=0.2))]
+
+
+def _closing(situation: Situation) -> list[Stage]:
+    """An offline policy from the run's own best episodes, if there are steps to tell whether it is better."""
+    episodes = min(situation.budget * 3 // 100 // situation.horizon, 50)
+    if episodes < LEAST_DUEL or situation.baseline:  # a second Select would pay for its verdict again
+        return []
+    steps = situation.given_steps + situation.budget
+    updates = max(1, round(situation.effort * min(steps // 4, MOST_CLOSING_UPDATES)))
+    return [
+        Offline(NormIQL(), updates=updates, sampler=ByReturn(temperature=0.3), snapshots=1, fresh=True),
+        # Only halving asks a challenger for a clear lead, which a policy that the user has deserves.
+        Select(
+            steps=2 * episodes * situation.horizon,
+            episodes=episodes,
+            defend=True,
+            halving=bool(situation.inherited),
+        ),
+    ]
 
 
 def _select(situation: Situation, percent: int, episodes: int, defend: bool) -> Select | None:

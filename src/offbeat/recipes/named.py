@@ -29,7 +29,7 @@ def _process(label: str, summary: str, offline: str, data: str, finetune: bool =
 RECIPES = {
     "auto": Named(
         "",
-        "The default: NormSAC, NormDQN or Rainbow, by the spaces, then selection",
+        "The default: NormSAC, NormDQN or Rainbow, by the spaces, selection, and an offline challenger",
         "auto",
         lambda module: module.auto,
     ),

@@ -1,5 +1,7 @@
 """The methods of "Active Learning for Iterative Offline Reinforcement Learning", at any budget."""
 
+from dataclasses import replace
+
 from offbeat.data.samplers import ByReturn
 from offbeat.explorers.least_seen import LeastSeen
 from offbeat.learners.base import Learner
@@ -7,6 +9,7 @@ from offbeat.learners.discrete_cql import DiscreteCQL
 from offbeat.learners.iql import IQL
 from offbeat.learners.rainbow import Rainbow
 from offbeat.learners.sac import SAC
+from offbeat.nets.torso import is_large
 from offbeat.recipes.situation import Situation
 from offbeat.stages.base import Stage
 from offbeat.stages.collect import Collect
@@ -22,6 +25,8 @@ FIRST_DATA_SHARE = 0.25
 VALIDATION_SHARE = 0.2
 MOST_UPDATES_A_ROUND = 100_000
 LEAST_BUDGET_A_ROUND = 400
+ROUND_WEIGHT = 0.3
+"""CQL's, once there is a policy to fall back on. With 32 quantiles, 1 buries what exploring finds."""
 
 
 def rainbow(situation: Situation) -> list[Stage]:
@@ -39,14 +44,14 @@ def iorl(situation: Situation) -> list[Stage | Repeat]:
 
     learner: Learner = DiscreteCQL.for_images(situation.images) if discrete else IQL()
     updates = min((situation.given_steps + budget) // 4, MOST_UPDATES_A_ROUND)
-    improve = [
-        Offline(learner, updates=updates, sampler=ByReturn()),
-        Select(steps=max(1, validation // (rounds + 1)), defend=True, halving=True),
-    ]
-    loop: list[Stage | Repeat] = [
-        *improve,
-        Repeat(rounds, [Collect(explorer=LeastSeen(), keep=AboveMean()), *improve]),
-    ]
+    first = again = Offline(learner, updates=updates, sampler=ByReturn())
+    if discrete and not any(map(is_large, situation.images)):
+        again = replace(
+            first, learner=DiscreteCQL.for_images(situation.images, conservative_weight=ROUND_WEIGHT)
+        )
+    select = Select(steps=max(1, validation // (rounds + 1)), defend=True, halving=True)
+    collect = Collect(explorer=LeastSeen(), keep=AboveMean())
+    loop: list[Stage | Repeat] = [first, select, Repeat(rounds, [collect, again, select])]
     if situation.given_steps:
         return loop
     if situation.inherited:

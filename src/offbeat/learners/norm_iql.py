@@ -27,7 +27,7 @@ class NormIQL(Learner):
     learning_rate: Positive[float] = 1e-3
     target_rate: Share = 0.01
     expectile: Share = 0.7
-    inverse_temperature: float = 3.0
+    inverse_temperature: float = 2.0
     dropout: Dropout = 0.1
 
     @property

@@ -133,7 +133,7 @@ def _closing(situation: Situation) -> list[Stage]:
     steps = situation.given_steps + situation.budget
     updates = max(1, round(situation.effort * min(steps // 4, MOST_CLOSING_UPDATES)))
     return [
-        Offline(NormIQL(), updates=updates, sampler=ByReturn(temperature=0.3), snapshots=1, fresh=True),
+        Offline(NormIQL(), updates=updates, sampler=ByReturn(temperature=0.5), snapshots=1, fresh=True),
         # Only halving asks a challenger for a clear lead, which a policy that the user has deserves.
         Select(
             steps=2 * episodes * situation.horizon,

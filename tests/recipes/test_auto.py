@@ -88,3 +88,12 @@ def test_the_closing_offline_policy_meets_the_online_winner_and_the_run_can_be_c
     assert duel["best"]["name"] == best["name"]
     again = offbeat.train(slide, 400, out=tmp_path / "second", settings=settings, start=run)
     assert again.to_json()["validation"]["entrants"][0]["name"] == "start"
+
+
+@pytest.mark.parametrize("recipe", ["auto", "iql-buffer-auto"])
+@pytest.mark.parametrize("key", ["select.steps", "offline_select.steps", "offline.updates"])
+def test_the_closing_stage_and_its_duel_are_switched_off_together(recipe, key):
+    situation = Situation(100_000, 100, "continuous")
+    usual, plan = resolve(recipe, situation, {}), resolve(recipe, situation, {key: 0})
+    assert plan.names == usual.names[:-2]
+    assert sum(row["steps"] for row in plan.rows()) == 100_000

@@ -121,6 +121,11 @@ def _resolve(recipe: Recipe, situation: Situation, settings: Mapping[str, Any]) 
         shared = (key for key in settings if key.startswith("online.learner."))
         settings = {key.replace("online", "offline", 1): settings[key] for key in shared} | dict(settings)
     stages, notices = override(built, settings, situation.actions)
+    if name and RECIPES[name].module == "auto":
+        match stages[-2:]:
+            # The closing stage goes with its duel: else its policy would win untested, or play untrained.
+            case [Offline(), Select(steps=0)] | [Offline(updates=0), Select()]:
+                del stages[-2:]
     stages = _with_defaults(_with_steps(stages, situation.budget), situation)
     last = [stage for stage in stages if isinstance(stage, Training) or _validates(stage)][-1:]
     rival = "baseline" if situation.baseline else "policy that it starts from" if situation.inherited else ""

@@ -76,6 +76,17 @@ def test_halving_gives_later_rounds_to_the_better_half(out):
     assert result["winner"]["name"] == max(by_first_round[2:], key=lambda name: sum(scores[name]))
 
 
+@pytest.mark.parametrize(("steps", "snapshots", "defend"), [(160, 4, False), (100, 4, False), (170, 3, True)])
+def test_the_plan_counts_the_episodes_of_halving(out, steps, snapshots, defend):
+    select = Select(steps=steps, episodes=9, defend=defend, halving=True)
+    recipe = [Online(TINY_SAC, steps=40), Online(TINY_SAC, snapshots=snapshots), select]
+    row = offbeat.plan(slide, 400, recipe).rows()[-1]
+    entrants = offbeat.train(slide, 400, recipe, out=out).to_json()["validation"]["entrants"]
+    played = sorted(len(entrant["scores"]) for entrant in entrants)
+    assert row["episodes"] == played[0]
+    assert row["finalist_episodes"] <= played[-2] <= row["finalist_episodes"] + 1
+
+
 @pytest.mark.parametrize(
     ("challenger", "beats"),
     [([2, 3, 4], True), ([1, 2, 3], False), ([9, -2, 2], False), ([np.nan, np.nan, 4], True)],

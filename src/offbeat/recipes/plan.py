@@ -20,6 +20,7 @@ from offbeat.stages.online import Online
 from offbeat.stages.repeat import Repeat
 from offbeat.stages.select import LEAST_CANDIDATES, Select
 from offbeat.stages.training import Training
+from offbeat.stages.trials import race_quotas
 
 Recipe = str | Path | Sequence[Stage | Repeat]
 """A name, a TOML file, or a list of stages."""
@@ -68,6 +69,13 @@ class Plan:
                 entrants = _entrants(self.stages, at, self.situation)
                 episodes, length = stage.quota(entrants, self.situation.horizon, self.situation.baseline)
                 row |= {"candidates": entrants, "episodes": episodes, "episode_steps": length}
+                if stage.halving:
+                    holders, steps = (
+                        _standing(stage, self.situation),
+                        stage.pool_steps(self.situation.baseline),
+                    )
+                    quotas = race_quotas(entrants, holders, stage.episodes, length, steps)
+                    row |= {"episodes": quotas[0], "finalist_episodes": sum(quotas)}
             rows.append(row)
         return rows
 

@@ -88,13 +88,12 @@ def race(
     """
     names, held = list(players), list(range(holders))
     challengers = list(range(holders, len(names)))
-    rounds = max(1, math.ceil(math.log2(len(challengers) + bool(holders))))
-    shape = len(names), rounds * episodes
+    ends = _round_ends(len(names), holders, length, steps)
+    shape = len(names), len(ends) * episodes
     played = Trials(np.full(shape, np.nan), np.zeros(shape, int), True)
-    for number in range(rounds):
+    for number, until in enumerate(ends):
         # Holders go last, where no shortfall falls on them.
         rows, trials = [*challengers, *held], range(number * episodes, (number + 1) * episodes)
-        until = max(steps * (number + 1) // rounds, len(names) * length)
         latest = play(context, {names[row]: players[names[row]] for row in rows}, trials, length, until)
         places = np.ix_(rows, trials)
         played.scores[places], played.failures[places] = latest.scores, latest.failures
@@ -103,3 +102,20 @@ def race(
         challengers = sorted(best[: math.ceil(len(best) / 2)])
     holder = played.ranked(held)[:1]
     return played, best[0] if best and (not holder or played.beats(best[0], holder[0])) else holder[0]
+
+
+def race_quotas(players: int, holders: int, episodes: int, length: int, steps: int) -> list[int]:
+    """The episodes that each player of a round gets, if none ends early."""
+    quotas, taken, challengers = [], 0, players - holders
+    for until in _round_ends(players, holders, length, steps):
+        playing = challengers + holders
+        played = min((until - taken) // length, playing * episodes)
+        quotas.append(played // playing)
+        taken, challengers = taken + played * length, math.ceil(challengers / 2)
+    return quotas
+
+
+def _round_ends(players: int, holders: int, length: int, steps: int) -> list[int]:
+    """The most steps taken by the end of each round."""
+    rounds = max(1, math.ceil(math.log2(players - holders + bool(holders))))
+    return [max(steps * (number + 1) // rounds, players * length) for number in range(rounds)]

@@ -115,7 +115,7 @@ def train(
             "horizon": plan.situation.horizon,
             "precision": options.precision,
             "data": head_start.data and data_digest(head_start.data),
-            "start": head_start.start and digest((head_start.start.folder / POLICY).read_bytes()),
+            "start": head_start.start and _start_digest(head_start.start),
             "baseline": baseline is not None,
             "guard": guard is not None,
         }
@@ -239,6 +239,13 @@ def _head_start(data: Any, start: Run | str | Path | None, spaces: Spaces) -> He
         }
         data = load_dataset(data, **declared)
     return HeadStart(data, start if start is None or isinstance(start, Run) else Run(start))
+
+
+def _start_digest(start: Run) -> str:
+    """A run that kept the policy it began with is another start all the same: its learner has gone on."""
+    policy = (start.folder / POLICY).read_bytes()
+    kept = start.result["winner"]["name"] == "start"
+    return digest(policy, start.header["request"]) if kept else digest(policy)
 
 
 @contextlib.contextmanager

@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from tiny_learners import TINY_IQL, TINY_SAC
 from toys import slide
 
 import offbeat
-from offbeat import Offline, Online
+from offbeat import Offline, Online, Select
 from offbeat.recipes.plan import resolve
 from offbeat.recipes.situation import Situation
 
@@ -97,3 +99,14 @@ def test_the_closing_stage_and_its_duel_are_switched_off_together(recipe, key):
     usual, plan = resolve(recipe, situation, {}), resolve(recipe, situation, {key: 0})
     assert plan.names == usual.names[:-2]
     assert sum(row["steps"] for row in plan.rows()) == 100_000
+
+
+def test_a_run_that_kept_its_start_is_a_new_start(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    recipe = [Online(replace(TINY_SAC, learning_rate=1e-30), snapshots=1), Select(steps=40, halving=True)]
+    first = offbeat.train("toys:slide", 100, recipe)
+    second = offbeat.train("toys:slide", 100, recipe, start=first)
+    assert second.result["winner"]["name"] == "start"
+    third = offbeat.train("toys:slide", 100, recipe, start=second)
+    assert third.folder != second.folder
+    assert third.dataset.episodes[0].observations[0, 0] != second.dataset.episodes[0].observations[0, 0]

@@ -93,6 +93,7 @@ class Run:
             "monitoring_steps": sum(point["steps"] for point in self.curve),
             "winner": winner,
             "validation": reports.get("validation"),
+            "candidates": _field_size(winner["name"], self.result["stages"]) if winner else 0,
             "baseline": reports.get("baseline"),
             "notices": self.result.get("notices", []),
             "policy": str(self.folder / POLICY) if (self.folder / POLICY).exists() else None,
@@ -108,3 +109,12 @@ class Run:
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r})"
+
+
+def _field_size(winner: str, stages: list[dict[str, Any]]) -> int:
+    """How many policies the winner was chosen from: those that it met, and those that they had beaten."""
+    names = {winner}
+    for stage in reversed(stages):
+        if "validation" in stage and stage["best"]["name"] in names:
+            names |= {entrant["name"] for entrant in stage["validation"]["entrants"]}
+    return len(names)

@@ -32,7 +32,7 @@ def summary_lines(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if run["interventions"] is not None:
         yield "Guard", f"changed {counted(run['interventions'], 'action')}"
     if winner := run["winner"]:
-        yield from _winner(winner, run["validation"])
+        yield from _winner(winner, run["validation"], run["candidates"])
     if run["baseline"]:
         yield "Baseline", _verdict(run["baseline"])
     for notice in run["notices"]:
@@ -43,11 +43,13 @@ def summary_lines(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Policy", run["policy"]
 
 
-def _winner(winner: dict[str, Any], validation: dict[str, Any] | None) -> Iterator[tuple[str, str]]:
+def _winner(
+    winner: dict[str, Any], validation: dict[str, Any] | None, candidates: int
+) -> Iterator[tuple[str, str]]:
     tried = {entrant["name"]: entrant["scores"] for entrant in validation["entrants"]} if validation else {}
     if validation and (scores := tried[winner["name"]]):
         what = f"reward in the first {validation['window']:,} steps" if validation["window"] else "return"
-        yield "Winner", f"{winner['description']}, the best of {len(tried)}"
+        yield "Winner", f"{winner['description']}, the best of {candidates}"
         yield (
             "",
             (

@@ -88,6 +88,7 @@ def test_the_closing_offline_policy_meets_the_online_winner_and_the_run_can_be_c
     assert len(holder["scores"]) == len(challenger["scores"]) == 6
     best = max(holder, challenger, key=lambda entrant: np.mean(entrant["scores"]))
     assert duel["best"]["name"] == best["name"]
+    assert "the best of 5" in run.summary()
     again = offbeat.train(slide, 400, out=tmp_path / "second", settings=settings, start=run)
     assert again.to_json()["validation"]["entrants"][0]["name"] == "start"
 

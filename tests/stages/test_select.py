@@ -105,6 +105,12 @@ def test_an_incumbent_plays_every_round_and_keeps_a_tie(out):
     assert played[0] > played[1] == 2
 
 
+def test_an_incumbent_keeps_a_tie_without_halving(out):
+    still = Online(replace(TINY_SAC, learning_rate=1e-30), steps=60, snapshots=1)
+    recipe = [Online(TINY_SAC, steps=100), still, Select(steps=40, defend=True)]
+    assert offbeat.train(slide, 200, recipe, out=out).to_json()["winner"]["name"] == "0-100"
+
+
 def test_the_best_policy_so_far_warms_up_a_new_learner(out):
     fresh = Online(TINY_IQL, steps=20, warmup=20, baseline_noise=0)
     run = offbeat.train(slide, 120, [Online(TINY_SAC), fresh], out=out, keep_snapshots=True)

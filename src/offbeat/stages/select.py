@@ -31,7 +31,7 @@ class Select(Stage):
     episodes: Positive[int] = 5
     """For each candidate. Fewer if four candidates would not fit, and shortened if one each would not."""
     defend: bool = False
-    """Let the policy from before the last training stage compete too."""
+    """Let the policy from before the last training stage compete too. It keeps a tie."""
     halving: bool = False
     """Play in rounds of up to `episodes`, dropping the worse half of the new candidates after each.
     An earlier policy plays to the end, and stays unless the best new one leads it by a standard error."""
@@ -65,13 +65,12 @@ class Select(Stage):
                 longest = context.dataset(carry, "all").lengths.max(initial=1)
                 episodes = self.quota(len(entrants), min(int(longest), context.meter.horizon), baseline)[0]
             if len(entrants) > 1:
-                steps = self.pool_steps(baseline)
+                steps, holders = self.pool_steps(baseline), len(entrants) - len(carry.candidates)
                 if self.halving:
-                    holders = len(entrants) - len(carry.candidates)
                     played, best = race(context, players, holders, self.episodes, length, steps)
                 else:
                     played = play(context, players, range(episodes), length, steps)
-                    best = played.ranked(list(range(len(entrants))))[0]
+                    best = played.ranked([*range(holders, len(entrants)), *range(holders)])[0]
                 scores, _, whole = played
                 if self.halving or np.isfinite(scores).any():
                     winner = list(entrants.values())[best]

@@ -173,8 +173,9 @@ class Experiments:
         size = self.size
         # Games are long, and each takes seconds.
         size = replace(size, rounds=1, collect_steps=size.pong_steps, select_episodes=1)
-        # The usual rate suits millions of updates.
-        faster = {"offline.learner.learning_rate": 3e-4, "offline.learner.target_period": 500}
+        # The usual settings suit millions of updates. In thousands, only a heavy penalty shapes a policy.
+        hasty = {"learning_rate": 3e-4, "target_period": 500, "quantiles": 32, "conservative_weight": 8}
+        faster = {f"offline.learner.{key}": value for key, value in hasty.items()}
         return Experiments(size, self.work).iorl(PONG, self.scripted(seed), "least-seen", seed, faster)
 
     def scripted(self, seed):

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 import scipy.stats
+from gymnasium.spaces import Box, Discrete
 
-from offbeat import normalised_score, rpsv
-from offbeat.data.statistics import mean_interval
+from offbeat import Dataset, normalised_score, rpsv
+from offbeat.data.statistics import background, mean_interval
+from offbeat.spaces import Spaces
 
 
 def test_rpsv_counts_only_the_returns_above_the_mean():
@@ -24,3 +26,16 @@ def test_interval_is_students():
     values = [1, 4, 2, 8]
     assert mean_interval(values) == pytest.approx(scipy.stats.ttest_1samp(values, 0).confidence_interval())
     assert mean_interval([1]) is None
+
+
+@pytest.mark.parametrize(("flicker", "contrast"), [(0, 0.02), (102, 0.2)])
+def test_a_background_is_the_mean_picture_and_the_spread_about_it(flicker, contrast):
+    picture = np.arange(64, dtype=np.uint8).reshape(8, 8)
+    frames = np.uint8([picture, picture + flicker, picture])
+    spaces = Spaces(Box(0, 255, (8, 8), np.uint8), Discrete(2))
+    data = Dataset.from_arrays(
+        spaces, [frames], np.zeros(2, int), np.zeros(2), np.array([2]), np.array([True])
+    )
+    mean, spread = background(data)
+    np.testing.assert_allclose(mean, picture.ravel() + flicker / 2)
+    np.testing.assert_allclose(spread, np.full(64, contrast), rtol=1e-6)

@@ -104,6 +104,23 @@ def test_only_the_other_features_are_standardised():
     np.testing.assert_allclose(run(frozen, x), found, atol=1e-5)
 
 
+def test_a_background_leaves_only_what_moves():
+    images, still = [((8, 8), 255)], np.float32(pixels(64))
+    scaling = Standardise(np.zeros(1, np.float32), np.ones(1, np.float32))
+    moved = np.float32(np.arange(64) == 27)
+    x = np.float32([[*still, 7], [*(still + moved), 7]])
+
+    @jax.jit
+    def both():
+        torso = Torso(ref.KEY, images, scaling, Standardise(still, np.full(64, 0.02, np.float32)))
+        return torso(x), torso.frozen(), Torso(ref.KEY, images)(np.float32([[*(50 * moved), 7]]))
+
+    found, frozen, alone = jax.tree.map(np.asarray, both())
+    assert not found[0, :-1].any() and found[1, :-1].any()
+    np.testing.assert_allclose(found[1], alone[0], atol=1e-5)
+    np.testing.assert_allclose(run(frozen, x), found, atol=1e-5)
+
+
 def test_the_references_sizes():
     for shape, features in ((4, 84, 84), 3136), ((10, 10, 4), 1024):
         network = jax.eval_shape(lambda shape=shape: make_setup([shape], 0).network(ref.KEY, (8,), 2))

@@ -7,6 +7,8 @@ import numpy as np
 from offbeat.data.dataset import Dataset
 
 _SAMPLE = 100_000
+_PICTURES = 256
+_LEAST_CONTRAST = 0.02
 
 
 def rpsv(returns: Any) -> float:
@@ -66,3 +68,19 @@ def statistics(data: Dataset) -> Statistics:
         mean, std = encoded.mean(0, np.float64), encoded.std(0, np.float64)
         std = np.where(std > 1e-6 * np.abs(mean), std, np.maximum(np.abs(mean), 1))
     return Statistics(*(np.asarray(value, np.float32) for value in (mean, std, *numbers)))
+
+
+def background(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """For each pixel, its mean, and its whole image's spread about those means as a share of its range."""
+    observation, rng = data.spaces.observation, np.random.default_rng(0)
+    sizes = [leaf.features for leaf in observation.images]
+    if not data.num_steps:
+        return np.zeros(sum(sizes), np.float32), np.ones(sum(sizes), np.float32)
+    rows = rng.choice(data.rows, min(data.num_steps, _PICTURES), replace=False)
+    pixels = observation.encode(data.steps.observations(rows))[:, : sum(sizes)]
+    variances = np.split(pixels.var(0, np.float32), np.cumsum(sizes)[:-1])
+    contrasts = [
+        max(np.sqrt(variance.mean()) / max(int(leaf.space.high.max()), 1), _LEAST_CONTRAST)
+        for variance, leaf in zip(variances, observation.images, strict=True)
+    ]
+    return pixels.mean(0, np.float32), np.repeat(contrasts, sizes).astype(np.float32)

@@ -40,6 +40,8 @@ class Setup(eqx.Module):
     """How many updates the stage will make."""
     statistics: Statistics
     """Of the data at hand, the warm-up's steps included."""
+    background: Standardise | None = None
+    """Where there is a large image: takes the data's mean picture from the pixels, and enlarges the rest."""
 
     def network(self, key: Array, hidden: Sequence[int], outputs: int, extra: int = 0, **options: Any) -> MLP:
         """A network on observations followed by `extra` more inputs. The options are `MLP`'s.
@@ -54,13 +56,22 @@ class Setup(eqx.Module):
         return MLP(key, (inputs, *hidden, outputs), bfloat16=self.bfloat16, **options)
 
     def heads(
-        self, key: Array, hidden: Sequence[int], outputs: Sequence[int], standardise: bool, **options: Any
+        self,
+        key: Array,
+        hidden: Sequence[int],
+        outputs: Sequence[int],
+        standardise: bool,
+        centre: bool = False,
+        **options: Any,
     ) -> Heads:
-        """A network on observations for each number of `outputs`, all behind the same convolutions."""
+        """A network on observations for each number of `outputs`, all behind the same convolutions.
+
+        `standardise` scales the features that are not pixels, and with `centre` removes the `background`.
+        """
         torso_key, *keys = jax.random.split(key, 1 + len(outputs))
         mean, std = self.statistics.observation_mean, self.statistics.observation_std
         scaling = Standardise(mean, std) if standardise and len(mean) else None
-        torso = Torso(torso_key, self.images, scaling)
+        torso = Torso(torso_key, self.images, scaling, self.background if standardise and centre else None)
         sizes = torso.outputs(self.features), *hidden
         options = {"bfloat16": self.bfloat16, **options}
         heads = (MLP(key, (*sizes, size), **options) for key, size in zip(keys, outputs, strict=True))

@@ -52,6 +52,8 @@ class Rainbow(QLearner):
     epsilon_updates: Positive[int] | None = None
     """How many updates that takes."""
 
+    centres = False  # a warm-up shows too little of a game to know its background
+
     def __post_init__(self) -> None:
         ends = self.value_range
         if not isinstance(ends, tuple) or not all(isinstance(end, Real) for end in ends):

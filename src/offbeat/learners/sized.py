@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 from jax import Array
 
@@ -51,6 +51,9 @@ class Sized(Learner):
     standardise: bool = True
     """Scale each feature that is not a pixel by its mean and deviation in the first data."""
 
+    centres: ClassVar[bool] = True
+    """Whether `standardise` also removes a large image's background, which would drown a small ball."""
+
     def usual(self, images: Sequence[Shape]) -> Defaults:
         return defaults(images)
 
@@ -62,7 +65,7 @@ class Sized(Learner):
     def network(self, key: Array, setup: Setup, outputs: Sequence[int]) -> Heads:
         usual = self.usual([shape for shape, _ in setup.images])
         hidden = usual.hidden if self.hidden is None else self.hidden
-        return setup.heads(key, hidden, outputs, self.standardise, output_gain=OUTPUT_GAIN)
+        return setup.heads(key, hidden, outputs, self.standardise, self.centres, output_gain=OUTPUT_GAIN)
 
     def adam(self, network: Heads) -> dict[str, float]:
         """The arguments of an optimiser's step."""

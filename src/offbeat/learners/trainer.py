@@ -10,7 +10,7 @@ import numpy as np
 from offbeat.data.dataset import Dataset
 from offbeat.data.pools import WeightedPool
 from offbeat.data.replay import Replay
-from offbeat.data.statistics import statistics
+from offbeat.data.statistics import background, statistics
 from offbeat.errors import InputError, RunError
 from offbeat.events import Events
 from offbeat.learners import compiled
@@ -18,6 +18,7 @@ from offbeat.learners.base import Learner, Metrics, Saved, Setup
 from offbeat.nets.products import on_processor
 from offbeat.nets.torso import is_large
 from offbeat.policy.actors import Actor
+from offbeat.policy.layers import Standardise
 from offbeat.spaces import Spaces
 
 _INIT, _UPDATES, _BEHAVIOUR = range(3)
@@ -26,6 +27,7 @@ _BYTES_A_CALL = 2**25
 
 def make_setup(data: Dataset, *, horizon: int, bfloat16: bool, online: bool, updates: int) -> Setup:
     observation, action = data.spaces.observation, data.spaces.action
+    large = any(is_large(leaf.shape) for leaf in observation.images)
     return Setup(
         features=observation.features,
         actions=action.size,
@@ -36,6 +38,7 @@ def make_setup(data: Dataset, *, horizon: int, bfloat16: bool, online: bool, upd
         horizon=np.float32(horizon),
         updates=np.float32(updates),
         statistics=statistics(data),
+        background=Standardise(*background(data)) if large else None,
     )
 
 

@@ -45,17 +45,24 @@ class Torso(eqx.Module):
     stacks: tuple[tuple[Conv, ...], ...]
     scaling: Standardise | None
     """Of the inputs that are not pixels. It gets no gradient."""
+    background: Standardise | None
+    """The same for the pixels."""
     images: tuple[tuple[Shape, int], ...] = eqx.field(static=True)
     """The shape and the largest value of each image."""
 
     def __init__(
-        self, key: Array, images: Sequence[tuple[Shape, int]], scaling: Standardise | None = None
+        self,
+        key: Array,
+        images: Sequence[tuple[Shape, int]],
+        scaling: Standardise | None = None,
+        background: Standardise | None = None,
     ) -> None:
         stacks, start = [], 0
         for index, (shape, _) in enumerate(images):
             stacks.append(_stack(jax.random.fold_in(key, index), shape, start))
             start += math.prod(stacks[-1][-1].output_shape)
         self.stacks, self.scaling, self.images = tuple(stacks), scaling, tuple(images)
+        self.background = background
 
     @property
     def shapes(self) -> tuple[Shape, ...]:
@@ -72,9 +79,11 @@ class Torso(eqx.Module):
     def __call__(self, x: Array) -> Array:
         """`[batch, inputs]` to `[batch, outputs]`."""
         parts, start = [], 0
+        pixels: Any = x[:, : sum(map(math.prod, self.shapes))]
+        # A critic's pixels are joined to an action, whose gradient would else be taken through them.
+        pixels = jax.lax.stop_gradient(self.background(pixels) if self.background else pixels)
         for stack, (shape, _) in zip(self._scaled_stacks(), self.images, strict=True):
-            # A critic's pixels are joined to an action, whose gradient would else be taken through them.
-            image = jax.lax.stop_gradient(x[:, start : start + math.prod(shape)])
+            image = pixels[:, start : start + math.prod(shape)]
             apply = convolve if is_large(shape) else convolve_patches
             for layer in stack:
                 image = jax.nn.relu(apply(image, layer) + layer.bias)
@@ -94,12 +103,16 @@ class Torso(eqx.Module):
 
     def frozen(self) -> Network:
         """The same function, as a policy's layers."""
-        layers = tuple(layer for stack in self._scaled_stacks() for layer in stack)
-        if not self.scaling:
-            return layers
-        before = (self._convolved, 0)
-        mean, std = jnp.pad(self.scaling.mean, before), jnp.pad(self.scaling.std, before, constant_values=1)
-        return (*layers, Standardise(mean, std))
+        layers: Network = tuple(layer for stack in self._scaled_stacks() for layer in stack)
+        if self.background:
+            layers = (_padded(self.background, 0, len(self.scaling.mean) if self.scaling else 0), *layers)
+        return (*layers, _padded(self.scaling, self._convolved, 0)) if self.scaling else layers
+
+
+def _padded(layer: Standardise, before: int, after: int) -> Standardise:
+    """The layer, with features on either side that pass it by."""
+    sides = before, after
+    return Standardise(jnp.pad(layer.mean, sides), jnp.pad(layer.std, sides, constant_values=1))
 
 
 def _stack(key: Array, image: Shape, start: int) -> tuple[Conv, ...]:

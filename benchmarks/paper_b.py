@@ -40,6 +40,8 @@ HERE = Path(__file__).parent
 COLUMNS = ("check", "variant", "seed", "round", "return", "steps", "data_return")
 LEARNERS = {"cql": DiscreteCQL, "bcq": BCQ, "crr": CRR}
 SNAPSHOTS = 5
+HIGH_BAR = {"collect.keep.quantile": 0.9, "collect.explorer.episodes": 1, "collect.explorer.epsilon": 0.1}
+"""Figure 2 where a kept episode must beat nine tenths of the data, and not just its mean."""
 PONG, PONG_NOISES = "ALE/Pong-v5", (0.0, 0.2, 0.4, 0.8)
 
 
@@ -64,7 +66,7 @@ class Size:
     """Five candidates' episodes, if each ran to the time limit. Few do, and the rest is not spent."""
     cartpole_steps: int = 50_000
     pong_steps: int = 25_000
-    hopper_steps: int = 50_000
+    hopper_steps: int = 30_000
     episodes: int = 50
     most_seeds: int = 5
     settings: dict = field(default_factory=dict)
@@ -131,6 +133,12 @@ class Experiments:
             )
         for explorer in ("least-seen", "random", "thompson", "none"):
             yield "figure2", f"{breakout} {explorer}", range(2, 7), partial(self.figure2, breakout, explorer)
+        yield (
+            "high-bar",
+            f"{breakout} random",
+            range(2, 7),
+            partial(self.figure2, breakout, "random", more=HIGH_BAR),
+        )
         yield "pong", "iorl from scripted data", [0], self.pong_round
         yield "hopper", "early SAC's data", range(3), self.hopper
 
@@ -162,11 +170,12 @@ class Experiments:
         run = offbeat.train(game, 1, recipe, seed, self.folder(game, learner, sampler, seed), data=data)
         return [{"return": self.score(run.policy, game, seed), "data_return": data.whole_returns.mean()}]
 
-    def figure2(self, game, explorer, seed):
+    def figure2(self, game, explorer, seed, more=()):
         early = self.rainbow(game, self.size.early_steps, seed).policy
         data = self.recorded(early, game, self.size.early_data_steps, "early", seed, 0.01)
         changes = {} if explorer == "none" else {"collect.explorer.epsilon": self.size.epsilon}
         changes["offline.updates"] = self.size.round_updates
+        changes.update(more)
         return self.iorl(game, data.select(np.flatnonzero(data.complete)[:100]), explorer, seed, changes)
 
     def pong_round(self, seed):
@@ -209,7 +218,7 @@ class Experiments:
             **dict(changes),
         }
         budget = size.rounds * size.collect_steps + (size.rounds + 1) * size.select_steps
-        out = self.folder("iorl", env, explorer, seed)
+        out = self.folder("iorl", env, explorer, settings.get("collect.keep.quantile", "mean"), seed)
         stages = offbeat.train(env, budget, "iorl", seed, out, settings, data=data).result["stages"]
         return [
             {

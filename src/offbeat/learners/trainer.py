@@ -27,7 +27,6 @@ _BYTES_A_CALL = 2**25
 
 def make_setup(data: Dataset, *, horizon: int, bfloat16: bool, online: bool, updates: int) -> Setup:
     observation, action = data.spaces.observation, data.spaces.action
-    large = any(is_large(leaf.shape) for leaf in observation.images)
     return Setup(
         features=observation.features,
         actions=action.size,
@@ -38,13 +37,17 @@ def make_setup(data: Dataset, *, horizon: int, bfloat16: bool, online: bool, upd
         horizon=np.float32(horizon),
         updates=np.float32(updates),
         statistics=statistics(data),
-        background=Standardise(*background(data)) if large else None,
+        background=Standardise(*background(data)) if _has_large_image(data.spaces) else None,
     )
+
+
+def _has_large_image(spaces: Spaces) -> bool:
+    return any(is_large(leaf.shape) for leaf in spaces.observation.images)
 
 
 def updates_a_call(wanted: int, spaces: Spaces, batch_size: int) -> int:
     """As many of `wanted` as memory and the network allow."""
-    if any(is_large(leaf.shape) for leaf in spaces.observation.images):
+    if _has_large_image(spaces):
         return 1  # convolutions are over ten times slower inside a compiled loop than outside one
     return max(1, min(wanted, _BYTES_A_CALL // (8 * spaces.observation.features * batch_size)))
 
